@@ -1,0 +1,1 @@
+#include "runtime/offset_planner.hpp"

@@ -1,0 +1,23 @@
+find_package(GTest)
+if(NOT GTest_FOUND)
+  message(STATUS "GoogleTest is not installed: the tests are left out")
+  return()
+endif()
+
+# One program a folder: tests/<folder>/*.cpp becomes bin/<folder>_tests.
+function(tonnage_add_tests folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${folder}_tests ${sources})
+  target_include_directories(${folder}_tests PRIVATE .)
+  # Test bodies compile several times faster unoptimised.
+  target_compile_options(${folder}_tests PRIVATE -O0)
+  target_link_libraries(${folder}_tests PRIVATE GTest::gmock GTest::gtest_main ${ARGN})
+  add_test(NAME ${folder} COMMAND ${folder}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+tonnage_add_tests(api tonnage_plugin_api)
+tonnage_add_tests(runtime tonnage_runtime)
+tonnage_add_tests(plugin tonnage_opencl_plugin)

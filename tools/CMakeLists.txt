@@ -1,0 +1,1 @@
+# The tonnage command and plan_bench.
