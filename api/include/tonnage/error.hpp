@@ -46,4 +46,16 @@ class DeviceError : public Exception {
   using Exception::Exception;
 };
 
+/// InferRequest::Cancel stopped the inference.
+class InferCancelled : public Exception {
+ public:
+  using Exception::Exception;
+};
+
+/// The request is running, so it cannot be changed or started again.
+class RequestBusy : public InvalidArgument {
+ public:
+  using InvalidArgument::InvalidArgument;
+};
+
 }  // namespace tonnage

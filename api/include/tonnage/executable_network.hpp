@@ -1,0 +1,58 @@
+#pragma once
+
+#include <iosfwd>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tonnage/infer_request.hpp"
+#include "tonnage/memory.hpp"
+#include "tonnage/parameter.hpp"
+#include "tonnage/tensor_info.hpp"
+
+namespace tonnage {
+
+class IExecutableNetwork;
+
+/// A network loaded on a device. Copies are handles to the same network, whose memory goes back
+/// to the driver with the last handle and the last request. It may outlive its Core. Every method
+/// is thread-safe.
+class ExecutableNetwork {
+ public:
+  ExecutableNetwork() = default;
+  explicit ExecutableNetwork(std::shared_ptr<IExecutableNetwork> impl);
+  explicit operator bool() const { return impl_ != nullptr; }
+
+  /// Commits the request's memory. The load reserved room for NUM_REQUESTS of them.
+  InferRequest CreateInferRequest() const;
+
+  /// In the model's order.
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+  ConstInputsDataMap GetInputsInfo() const;
+  ConstOutputsDataMap GetOutputsInfo() const;
+
+  Parameter GetMetric(const std::string& key) const;
+  Parameter GetConfig(const std::string& key) const;
+
+  /// All the memory metrics at one instant.
+  MemoryFigures GetMemory() const;
+  /// For dynamic shapes, the plan with the largest arena so far.
+  MemoryPlan GetMemoryPlan() const;
+  /// Lowers the peaks to the current figures.
+  void ResetPeakMemory();
+  /// Gives back the arenas of the streams that are idle. The next inference retakes them, and so
+  /// may throw OverBudget.
+  void ReleaseMemory();
+
+  /// Writes the model and its config, for Core::ImportNetwork on any device.
+  void Export(const std::string& path) const;
+  void Export(std::ostream& stream) const;
+
+ private:
+  IExecutableNetwork& impl() const;
+
+  std::shared_ptr<IExecutableNetwork> impl_;
+};
+
+}  // namespace tonnage

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tonnage {
+
+/// Bytes by memory type (unknown, cl_mem, usm_host, usm_shared, usm_device) or by purpose
+/// (weights, activations, workspace, io, state). Every key is present, even at zero.
+using Statistics = std::map<std::string, std::uint64_t>;
+
+/// What one owner, or one device, holds.
+struct MemoryFigures {
+  /// A second load of a network is "name#2". The other owners are "(application)" and
+  /// "(shared weights)".
+  std::string name;
+  Statistics statistics;                         ///< current bytes by type
+  Statistics peak_statistics;                    ///< each type's own peak
+  Statistics breakdown;                          ///< current bytes by purpose
+  std::map<std::string, Statistics> by_purpose;  ///< current bytes by purpose, then type
+  std::uint64_t current_bytes = 0;
+  std::uint64_t peak_bytes = 0;    ///< the true peak of the total
+  std::uint64_t device_bytes = 0;  ///< the peak that budgets count
+  std::uint64_t host_bytes = 0;    ///< the peak of pinned memory outside budgets
+  std::optional<std::uint64_t> budget;
+};
+
+/// A device and its owners at one instant. The owners' current bytes add up to the device's.
+struct MemorySnapshot {
+  MemoryFigures device;
+  std::vector<MemoryFigures> owners;  ///< oldest first
+};
+
+/// GPU_DEVICE_MEMORY_USAGE. The keys are "total", "free" and "used", for all processes together,
+/// "ledger", and "driver_overhead", this process's use beyond the ledger. What cannot be known is
+/// absent. As a Parameter, it also converts to Statistics.
+struct DeviceMemoryUsage {
+  Statistics bytes;
+  std::map<std::string, std::string> sources;  ///< where each figure came from
+};
+
+/// One allocation or release.
+struct MemoryEvent {
+  double seconds = 0;  ///< since the device was opened; in an estimate, the event's number
+  std::string owner;
+  std::string type;
+  std::string purpose;
+  std::int64_t change = 0;        ///< negative for a release
+  std::uint64_t total_bytes = 0;  ///< of the device, afterwards
+};
+
+/// A tensor's place in the arena.
+struct ArenaTensor {
+  std::string name;
+  std::string purpose;
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+  std::int64_t first_layer = 0;  ///< an index into MemoryPlan::layers
+  std::int64_t last_layer = 0;   ///< inclusive
+};
+
+/// One kernel launch.
+struct LayerMemory {
+  std::string name;
+  std::string type;
+  std::string kernel;
+  std::uint64_t live_bytes = 0;  ///< arena bytes in use while it runs
+};
+
+/// How a network uses its memory.
+struct MemoryPlan {
+  std::string precision;
+  int streams = 1;
+  int requests = 1;
+  std::int64_t partitions = 1;              ///< the runs that one batch is split into
+  std::int64_t partition_rows = 0;          ///< the rows in each but the last; 0 for a whole batch
+  std::uint64_t streamed_weight_bytes = 0;  ///< sent from the host in every inference
+  std::vector<std::string> adaptations;     ///< what OVER_BUDGET=ADAPT did, a sentence each
+
+  std::uint64_t arena_bytes = 0;        ///< of one stream
+  std::uint64_t arena_lower_bound = 0;  ///< the most bytes live at once
+  std::vector<LayerMemory> layers;
+  std::vector<ArenaTensor> tensors;
+};
+
+/// What a network would hold once loaded, with its requests created and run.
+struct MemoryEstimate : MemoryFigures {
+  /// False if a size depends on data, or on a dynamic extent with no bound. The figures then
+  /// cover only what can be planned.
+  bool exact = true;
+  std::vector<std::string> unbounded_tensors;  ///< the reasons that it is not exact
+  /// Whether it is within the budgets and the memory that is free now.
+  bool fits = true;
+  std::uint64_t available_bytes = 0;  ///< the tightest of those limits
+  MemoryPlan plan;
+};
+
+/// What several networks would hold together.
+struct DeviceEstimate {
+  MemoryEstimate device;  ///< its plan is empty
+  std::vector<MemoryEstimate> networks;
+  std::vector<MemoryEvent> timeline;
+};
+
+/// "1.5 MiB", "312 B".
+std::string FormatBytes(std::uint64_t bytes);
+
+/// Reads "1048576", "512MiB", "1.5 GB", or "80%" of `total`. Throws InvalidArgument.
+std::uint64_t ParseBytes(std::string_view text, std::uint64_t total = 0);
+
+/// Prometheus's text format, labelled by device, network, type and purpose.
+std::string ToPrometheusText(const std::vector<MemorySnapshot>& snapshots);
+
+}  // namespace tonnage
