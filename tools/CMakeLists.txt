@@ -1,1 +1,2 @@
-# The tonnage command and plan_bench.
+add_executable(plan_bench plan_bench/main.cpp)
+target_link_libraries(plan_bench PRIVATE tonnage_runtime)

@@ -1,1 +1,0 @@
-#include "runtime/offset_planner.hpp"
