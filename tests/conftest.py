@@ -1,0 +1,88 @@
+"""Fixtures that all Python tests share.
+
+TONNAGE_BUILD_DIR    the build to test (default: build)
+TONNAGE_TEST_DEVICE  the device to test on (default: AUTO)
+TONNAGE_CORPUS       a folder of other people's models (default: shared/corpus beside the checkout)
+"""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+class Command:
+    """Runs the `tonnage` command as a user would."""
+
+    def __init__(self, path, device, scratch):
+        self.path = path
+        self.device = device
+        self.scratch = scratch
+
+    def __call__(self, *arguments, status=0, env=None):
+        """Checks the exit status and returns the finished process. Adds no device."""
+        done = subprocess.run(
+            [self.path, *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            env=os.environ | (env or {}),
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    def json(self, subcommand, *arguments, **options):
+        """The --json output of a subcommand, on the test device."""
+        done = self(subcommand, *arguments, "-d", self.device, "--json", **options)
+        return json.loads(done.stdout)
+
+    def run(self, model, inputs, **config):
+        """The outputs of a model, in order, for a dict of arrays. In f32 unless told otherwise."""
+        folder = self.scratch.mktemp("run")
+        arguments = ["run", model, "-d", self.device, "-o", folder]
+        for index, (name, value) in enumerate(inputs.items()):
+            np.save(folder / f"input_{index}.npy", value)
+            arguments += ["-i", f"{name}={folder}/input_{index}.npy"]
+        for key, value in ({"INFERENCE_PRECISION_HINT": "f32"} | config).items():
+            arguments += ["-c", f"{key}={value}"]
+        self(*arguments)
+        count = len(list(folder.glob("output_*.npy")))
+        return [np.load(folder / f"output_{index}.npy") for index in range(count)]
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    return Path(os.environ.get("TONNAGE_BUILD_DIR", ROOT / "build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def device():
+    return os.environ.get("TONNAGE_TEST_DEVICE", "AUTO")
+
+
+@pytest.fixture(scope="session")
+def cli(build_dir, device, tmp_path_factory):
+    return Command(build_dir / "bin" / "tonnage", device, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def example_models():
+    """The folder of digits_cnn.xml, digits_mlp.onnx and their samples."""
+    return ROOT / "examples" / "models"
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    folder = Path(os.environ.get("TONNAGE_CORPUS", ROOT.parent / "shared" / "corpus"))
+    if not folder.is_dir():
+        pytest.skip(f"no corpus at {folder}; set TONNAGE_CORPUS")
+    return folder
