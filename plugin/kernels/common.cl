@@ -1,0 +1,209 @@
+// Comes before every kernel: typed access to buffers, and the float vector `real`.
+//
+// The host defines name_TYPE for each BUFFER(name), as an element type such as f16, and NVIDIA or
+// CPU_DEVICE where they apply. A kernel's WIDTH, 1 by default, is the length of `real`.
+
+#define CAT_(a, b) a##b
+#define CAT(a, b) CAT_(a, b)
+#define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
+#define INLINE static inline __attribute__((always_inline))
+
+#define BUFFER(name) global uchar *name##_base, ulong name##_offset
+#define PASS(name) name##_base, name##_offset
+#define BYTES(name) (name##_base + name##_offset)
+
+// An element in memory, and in a register, where 16-bit floats are floats.
+#define STORED(name) CAT(stored_, name##_TYPE)
+#define VALUE(name) CAT(value_, name##_TYPE)
+#define POINTER(name) ((global STORED(name) *)BYTES(name))
+#define LOAD(name, i) CAT(load_, name##_TYPE)(BYTES(name), i)
+#define STORE(name, i, value) CAT(store_, name##_TYPE)(BYTES(name), i, value)
+
+// For the preprocessor: #if IS_FLOAT(name), #if TYPE_IS(name, f16).
+#define TYPE_IS(name, type) (CAT(CODE_, name##_TYPE) == CODE_##type)
+#define IS_FLOAT(name) (CAT(CODE_, name##_TYPE) >= CODE_f16)
+#define CODE_boolean 1
+#define CODE_i4 2
+#define CODE_u4 3
+#define CODE_i8 4
+#define CODE_u8 5
+#define CODE_i16 6
+#define CODE_u16 7
+#define CODE_i32 8
+#define CODE_u32 9
+#define CODE_i64 10
+#define CODE_u64 11
+#define CODE_f16 12
+#define CODE_bf16 13
+#define CODE_f32 14
+#define CODE_f64 15
+
+#define PLAIN_TYPE(name, type)                                        \
+  typedef type stored_##name;                                         \
+  typedef type value_##name;                                          \
+  INLINE type load_##name(global const uchar *bytes, long i) {        \
+    return ((global const type *)bytes)[i];                           \
+  }                                                                   \
+  INLINE void store_##name(global uchar *bytes, long i, type value) { \
+    ((global type *)bytes)[i] = value;                                \
+  }
+PLAIN_TYPE(boolean, uchar)
+PLAIN_TYPE(i8, char)
+PLAIN_TYPE(u8, uchar)
+PLAIN_TYPE(i16, short)
+PLAIN_TYPE(u16, ushort)
+PLAIN_TYPE(i32, int)
+PLAIN_TYPE(u32, uint)
+PLAIN_TYPE(i64, long)
+PLAIN_TYPE(u64, ulong)
+PLAIN_TYPE(f32, float)
+#ifdef USES_F64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+PLAIN_TYPE(f64, double)
+#endif
+
+typedef char value_i4;
+typedef uchar value_u4;
+INLINE uchar load_u4(global const uchar *bytes, long i) { return bytes[i >> 1] >> (i & 1) * 4 & 15; }
+INLINE char load_i4(global const uchar *bytes, long i) { return (load_u4(bytes, i) ^ 8) - 8; }
+
+#ifdef NVIDIA
+INLINE float from_f16(ushort bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+INLINE ushort to_f16(float value) {
+  ushort bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+#else
+INLINE float from_f16(ushort bits) { return vload_half(0, (const half *)&bits); }
+INLINE ushort to_f16(float value) {
+  ushort bits;
+  vstore_half_rte(value, 0, (half *)&bits);
+  return bits;
+}
+#endif
+INLINE float from_bf16(ushort bits) { return as_float((uint)bits << 16); }
+INLINE ushort to_bf16(float value) {
+  const uint bits = as_uint(value);
+  return value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+#define SHORT_FLOAT_TYPE(name)                                         \
+  typedef ushort stored_##name;                                        \
+  typedef float value_##name;                                          \
+  INLINE float load_##name(global const uchar *bytes, long i) {        \
+    return from_##name(load_u16(bytes, i));                            \
+  }                                                                    \
+  INLINE void store_##name(global uchar *bytes, long i, float value) { \
+    store_u16(bytes, i, to_##name(value));                             \
+  }
+SHORT_FLOAT_TYPE(f16)
+SHORT_FLOAT_TYPE(bf16)
+
+#ifndef WIDTH
+#define WIDTH 1
+#endif
+
+// LOAD_REAL and STORE_REAL move WIDTH elements from element i on, which but on a CPU must be
+// aligned to WIDTH. With a WIDTH over 1 they take f32 and f16, and LOAD_REAL also i8 and u8.
+#if WIDTH == 1
+#define VECTOR(type) type
+#define LOAD_REAL(name, i) ((float)LOAD(name, i))
+#define STORE_REAL(name, i, value) STORE(name, i, value)
+#else
+#define VECTOR(type) CAT(type, WIDTH)
+#define LOAD_REAL(name, i) CAT(load_real_, name##_TYPE)(POINTER(name) + (i))
+#define STORE_REAL(name, i, value) CAT(store_real_, name##_TYPE)(POINTER(name) + (i), value)
+#endif
+
+typedef VECTOR(float) real;
+typedef union {
+  real all;
+  float at[WIDTH];
+} real_lanes;
+
+#if WIDTH > 1
+#ifdef CPU_DEVICE
+// A CPU's vload may be split into narrow loads, which a plain unaligned access is not.
+#define ALIGNED_TO(type) __attribute__((aligned(sizeof(type))))
+#else
+#define ALIGNED_TO(type)
+#endif
+typedef real ALIGNED_TO(float) floats_in_memory;
+typedef VECTOR(ushort) ALIGNED_TO(ushort) ushorts_in_memory;
+typedef VECTOR(char) ALIGNED_TO(char) chars_in_memory;
+typedef VECTOR(uchar) ALIGNED_TO(uchar) uchars_in_memory;
+
+INLINE real load_real_f32(global const float *at) { return *(global const floats_in_memory *)at; }
+INLINE void store_real_f32(global float *at, real value) { *(global floats_in_memory *)at = value; }
+INLINE real load_real_i8(global const char *at) {
+  return VECTOR(convert_float)(*(global const chars_in_memory *)at);
+}
+INLINE real load_real_u8(global const uchar *at) {
+  return VECTOR(convert_float)(*(global const uchars_in_memory *)at);
+}
+
+#if defined(NVIDIA) && WIDTH == 8
+INLINE float2 from_f16_pair(uint bits) {
+  return (float2)(from_f16((ushort)bits), from_f16((ushort)(bits >> 16)));
+}
+INLINE uint to_f16_pair(float2 pair) { return to_f16(pair.x) | (uint)to_f16(pair.y) << 16; }
+INLINE real load_real_f16(global const ushort *at) {
+  const uint4 bits = *(global const uint4 *)at;
+  return (real)(from_f16_pair(bits.x), from_f16_pair(bits.y), from_f16_pair(bits.z),
+                from_f16_pair(bits.w));
+}
+INLINE void store_real_f16(global ushort *at, real value) {
+  *(global uint4 *)at = (uint4)(to_f16_pair(value.s01), to_f16_pair(value.s23),
+                                to_f16_pair(value.s45), to_f16_pair(value.s67));
+}
+#else
+INLINE real load_real_f16(global const ushort *at) {
+  return VECTOR(vload_half)(0, (global const half *)at);
+}
+INLINE void store_real_f16(global ushort *at, real value) {
+  VECTOR(vstore_half)(value, 0, (global half *)at);
+}
+#endif
+#endif
+
+// The same for up to `count` elements, `step` apart and with no alignment. Other lanes get `fill`.
+#define LOAD_LANES(into, name, i, step, count, fill)                                   \
+  do {                                                                                 \
+    real_lanes lanes_;                                                                 \
+    FOR_LANES lanes_.at[lane] = lane < (count) ? LOAD(name, (i) + lane * (step)) : (fill); \
+    into = lanes_.all;                                                                 \
+  } while (0)
+#define STORE_LANES(name, i, step, count, value)                                  \
+  do {                                                                            \
+    real_lanes lanes_;                                                            \
+    lanes_.all = value;                                                           \
+    FOR_LANES if (lane < (count)) STORE(name, (i) + lane * (step), lanes_.at[lane]); \
+  } while (0)
+#ifdef CPU_DEVICE
+#define FOR_LANES NO_UNROLL for (int lane = 0; lane < WIDTH; ++lane)
+#else
+#define FOR_LANES UNROLL for (int lane = 0; lane < WIDTH; ++lane)
+#endif
+
+// For rows that may end within a vector, `left` elements on. Only on a CPU can they.
+#if defined(CPU_DEVICE) && WIDTH > 1
+#define LOAD_UP_TO(into, name, i, left, fill)     \
+  do {                                            \
+    if ((left) >= WIDTH) into = LOAD_REAL(name, i); \
+    else LOAD_LANES(into, name, i, 1, left, fill); \
+  } while (0)
+#define STORE_UP_TO(name, i, left, value)           \
+  do {                                              \
+    if ((left) >= WIDTH) STORE_REAL(name, i, value); \
+    else STORE_LANES(name, i, 1, left, value);      \
+  } while (0)
+#else
+#define LOAD_UP_TO(into, name, i, left, fill) into = LOAD_REAL(name, i)
+#define STORE_UP_TO(name, i, left, value) STORE_REAL(name, i, value)
+#endif

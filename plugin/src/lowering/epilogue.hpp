@@ -1,0 +1,20 @@
+#pragma once
+
+#include "lowering/kernel_call.hpp"
+
+namespace tonnage::plugin {
+
+/// Elementwise work that a heavy kernel does on its result before storing it.
+struct Epilogue {
+  static constexpr int kMaxColumnVectors = 3;
+
+  /// Includes epilogue.cl and adds the arguments of its EPILOGUE_PARAMETERS. Each column vector is
+  /// padded with zeros to a multiple of `column_multiple`. `out` stands in for absent buffers.
+  void AddTo(KernelCall& call, const Tensor& out, std::int64_t column_multiple) const;
+
+  std::string code = "return x;";
+  std::vector<graph::Constant> columns;  ///< f32 vectors, with an entry for each output column
+  std::optional<Tensor> residual;        ///< with the type, shape and strides of the output
+};
+
+}  // namespace tonnage::plugin

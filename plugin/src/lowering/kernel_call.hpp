@@ -1,0 +1,57 @@
+#pragma once
+
+#include "lowering/tensor.hpp"
+#include "plan/stage.hpp"
+
+namespace tonnage::plugin {
+
+/// One launch of a kernel. Arguments are given in the kernel's order. Every define makes another
+/// program to build, so extents are arguments.
+class KernelCall {
+ public:
+  /// The kernel `entry` of `file`, which is compiled after common.cl and the includes.
+  KernelCall(std::string_view file, std::string entry);
+
+  /// Files are named without their folder, by string literals.
+  KernelCall& Include(std::string_view file);
+  KernelCall& Define(std::string_view name, std::int64_t value);
+  KernelCall& Define(std::string_view name, std::string_view text);
+  KernelCall& BuildOption(std::string_view option);
+  KernelCall& NeedsSm90a();
+
+  /// For BUFFER(name): the address of the tensor's first element, and its type.
+  KernelCall& Buffer(std::string_view name, const Tensor& tensor);
+  /// Throws Unsupported if the value does not fit an int.
+  KernelCall& Int(std::int64_t value);
+  KernelCall& Long(std::int64_t value);
+  KernelCall& Float(double value);
+  /// For a struct that holds an array of `length` ints or longs. Missing entries are zero.
+  KernelCall& Ints(const Shape& values, int length);
+  KernelCall& Longs(const Shape& values, int length);
+  KernelCall& Raw(const void* data, std::size_t size);
+
+  /// At least `count` work-items along dimension 0; the kernel returns early in the surplus. The
+  /// work-group size suits the device, unless tuning sets "<entry>.group".
+  KernelCall& Items(std::int64_t count);
+  KernelCall& Groups(std::array<std::int64_t, 3> groups, std::array<std::int64_t, 3> group_size);
+
+  /// For reports: the name, which is the entry's by default, and the arithmetic done.
+  KernelCall& Label(std::string label);
+  KernelCall& Flops(std::uint64_t flops);
+  /// Runs instead if this one does not build. It may use only this call's buffers.
+  KernelCall& Fallback(KernelCall call);
+
+ private:
+  friend class StageBuilder;
+
+  std::string entry_, label_;
+  Program program_;
+  std::vector<std::variant<Tensor, Bytes>> arguments_;
+  std::optional<std::int64_t> items_;
+  std::array<std::int64_t, 3> groups_ = {1, 1, 1};
+  std::array<std::int64_t, 3> group_size_ = {1, 1, 1};
+  std::uint64_t flops_ = 0;
+  std::shared_ptr<const KernelCall> fallback_;
+};
+
+}  // namespace tonnage::plugin

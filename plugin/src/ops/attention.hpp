@@ -1,0 +1,24 @@
+#pragma once
+
+#include "lowering/implementation.hpp"
+
+namespace tonnage::plugin {
+
+/// out = softmax(scale * q k^T + mask) v, with no empty extent and head sizes of at most 256. A
+/// query whose scores are all -inf gives zeros.
+struct AttentionProblem {
+  std::uint64_t Flops() const {
+    return 2 * q.shape[0] * q.shape[1] * q.shape[2] * k.shape[2] * (q.shape[3] + v.shape[3]);
+  }
+
+  /// [batch, heads, tokens, size], all f32 or all f16, with the last axis contiguous. Other strides
+  /// are free, and may be zero in k and v.
+  Tensor q, k, v, out;
+  /// [batch, heads, queries, keys] in f32 or f16, with any strides; zero where it broadcasts.
+  std::optional<Tensor> mask;
+  float scale = 1;
+};
+
+using AttentionImplementation = Implementation<AttentionProblem>;
+
+}  // namespace tonnage::plugin

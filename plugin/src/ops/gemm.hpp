@@ -1,0 +1,58 @@
+#pragma once
+
+#include "lowering/epilogue.hpp"
+#include "lowering/implementation.hpp"
+
+namespace tonnage::plugin {
+
+/// A 2-D convolution's geometry. Pairs are (height, width).
+struct ConvGeometry {
+  using Pair = std::array<std::int64_t, 2>;
+
+  Pair kernel, strides, dilations, pads_before, output;
+};
+
+/// out[b, m, n] = epilogue(sum over k of a[b, m, k] * w[b, n, k]), with m, n and k all positive.
+///
+/// In a convolution, m runs over (image, y, x), k over (ky, kx, channel) and b over groups. One
+/// with a 1 x 1 kernel, unit strides, no padding and one group arrives as a plain product.
+///
+/// `a` and `w` come as they lie, with any strides and any float type, so that an implementation
+/// brings them into its own form with one copy at most: see Lowering::AlignedRows and PackWeights.
+struct GemmProblem {
+  std::uint64_t Flops() const { return 2 * batch * m * n * k; }
+
+  std::int64_t batch = 1, m = 1, n = 1, k = 1;
+  std::optional<ConvGeometry> conv;
+
+  Tensor a;  ///< [batch, m, k], or in a convolution [images, height, width, groups * channels]
+  Tensor w;  ///< [batch or 1, n, k], or in a convolution [groups, n, ky, kx, channels]
+  /// [batch, m, n] in f32 or f16, which is also the precision to multiply in. It is aligned, and
+  /// dense but in a grouped convolution, where its strides are (n, groups * n, 1).
+  Tensor out;
+
+  Epilogue epilogue;
+  /// The epilogue's column for (b, n) is b * column_batch_stride + n.
+  std::int64_t column_batch_stride = 0;
+};
+
+using GemmImplementation = Implementation<GemmProblem>;
+
+/// A layout of weights: [batch][n / panel_n][k / panel_k][panel_n][panel_k], padded with zeros.
+/// It may depend on n, k and the device but never on m, since all shapes share the weights.
+struct WeightPacking {
+  ElementType type = ElementType::f32;
+  std::int64_t panel_n = 1;
+  std::int64_t panel_k = 1;
+  /// Pads a convolution's channels, as AlignedRows does the image's, before k is flattened.
+  std::int64_t channel_multiple = 1;
+  /// Within each 32 rows, row 8j + 2q + e holds column 8q + 2j + e, for j, q < 4 and e < 2.
+  bool interleave_rows = false;
+  /// For rows of 128 bytes: XORs the index of each 16-byte chunk with the row modulo 8.
+  bool swizzle = false;
+};
+
+/// A recipe if the weights are constant, else a launch into workspace. Takes GemmProblem::w.
+Tensor PackWeights(Lowering& lowering, const Tensor& w, const WeightPacking& packing);
+
+}  // namespace tonnage::plugin
