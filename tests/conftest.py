@@ -8,12 +8,17 @@ TONNAGE_CORPUS       a folder of other people's models (default: shared/corpus b
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+BUILD_DIR = Path(os.environ.get("TONNAGE_BUILD_DIR", ROOT / "build")).resolve()
+
+sys.path.insert(0, str(BUILD_DIR / "python"))  # the package, if it was built
+sys.modules["openvino_telemetry"] = None  # or else importing openvino sends a usage report
 
 
 class Command:
@@ -61,7 +66,7 @@ def root():
 
 @pytest.fixture(scope="session")
 def build_dir():
-    return Path(os.environ.get("TONNAGE_BUILD_DIR", ROOT / "build")).resolve()
+    return BUILD_DIR
 
 
 @pytest.fixture(scope="session")

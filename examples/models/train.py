@@ -4,12 +4,11 @@ pip install torch scikit-learn onnx onnxscript openvino pillow
 python examples/models/train.py
 """
 
+import sys
 from pathlib import Path
 
 import numpy as np
 import onnx
-import openvino
-import openvino.passes
 import torch
 from PIL import Image
 from sklearn.datasets import load_digits
@@ -80,6 +79,9 @@ def fix_batch_at_one(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def save_ir(model: onnx.ModelProto, path: Path) -> None:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # no usage reports
+    import openvino.passes
+
     converted = openvino.Core().read_model(model.SerializeToString())
     converted.set_friendly_name(path.stem)
     passes = openvino.passes.Manager()

@@ -1,0 +1,77 @@
+#include <fmt/core.h>
+
+#include "commands/commands.hpp"
+#include "data/inputs.hpp"
+#include "data/npy.hpp"
+#include "files.hpp"
+#include "models.hpp"
+#include "report/report.hpp"
+#include "terminal.hpp"
+#include "tonnage/error.hpp"
+
+namespace tonnage::cli {
+namespace {
+
+std::vector<Blob::Ptr> ReadInputs(const std::vector<TensorInfo>& inputs, const Options& options) {
+  const auto files = AssignFiles(inputs, options.inputs);
+  std::string missing;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (files[i].empty()) missing += "\n  " + Printable(Describe(inputs[i]));
+    if (files[i].size() > 1) {
+      throw InvalidArgument(fmt::format("-i gives the input '{}' twice", inputs[i].name));
+    }
+  }
+  if (!missing.empty()) {
+    throw InvalidArgument("an input is missing. Give each of these with -i NAME=FILE:" + missing);
+  }
+  std::vector<Blob::Ptr> blobs(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    blobs[i] = ReadInput(files[i].front(), inputs[i], options.image);
+  }
+  return blobs;
+}
+
+/// With every shape known at load, the budget is checked before any work and ADAPT can split the
+/// batch. Inputs that --shape describes stay as it says.
+void FixDynamicShapes(CNNNetwork& network, const std::vector<Blob::Ptr>& blobs,
+                      const Options& options) {
+  const std::vector<TensorInfo> inputs = network.inputs();
+  CNNNetwork::PartialShapes shapes;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].IsStatic()) shapes[inputs[i].name] = ToPartialShape(blobs[i]->shape());
+  }
+  for (const std::string& argument : options.shapes) {
+    for (const NamedShapes& given : ParseShapes(argument)) {
+      if (const auto index = FindInput(inputs, given.name)) shapes.erase(inputs[*index].name);
+    }
+  }
+  if (!shapes.empty()) network.reshapePartial(shapes);
+}
+
+}  // namespace
+
+void Run(const Options& options) {
+  Core core;
+  CNNNetwork network = ReadModels(core, options).front();
+  const std::vector<Blob::Ptr> inputs = ReadInputs(network.inputs(), options);
+  FixDynamicShapes(network, inputs, options);
+  if (!options.output.empty()) CreateFolder(options.output);
+
+  const ExecutableNetwork loaded = Load(core, network, options);
+  InferRequest request = loaded.CreateInferRequest();
+  for (std::size_t i = 0; i < inputs.size(); ++i) request.SetInput(i, inputs[i]);
+  request.Infer();
+
+  Report report = Measure(core, options.device, {loaded});
+  for (std::size_t i = 0; i < loaded.outputs().size(); ++i) {
+    OutputSummary& output = report.outputs.emplace_back();
+    output.name = loaded.outputs()[i].name;
+    output.value = request.GetOutput(i);
+    if (options.output.empty()) continue;
+    output.file = fmt::format("{}/output_{}.npy", options.output, i);
+    WriteNpy(output.file, output.value);
+  }
+  Publish(report, options);
+}
+
+}  // namespace tonnage::cli

@@ -1,0 +1,192 @@
+#include "report/json.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "files.hpp"
+#include "tonnage/error.hpp"
+
+namespace tonnage::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// ASCII only, so that no name from a model can drive a terminal.
+std::string Dump(const Json& json, int indent = 2) {
+  return json.dump(indent, ' ', true, Json::error_handler_t::replace);
+}
+
+Json DescribeFigures(const MemoryFigures& figures) {
+  Json json = {{"name", figures.name},
+               {"statistics", figures.statistics},
+               {"breakdown", figures.breakdown},
+               {"current_bytes", figures.current_bytes},
+               {"peak_bytes", figures.peak_bytes},
+               {"device_bytes", figures.device_bytes},
+               {"host_bytes", figures.host_bytes}};
+  if (figures.budget) json["budget_bytes"] = *figures.budget;
+  return json;
+}
+
+Json DescribeOwner(const MemoryEstimate& owner, bool estimated) {
+  Json json = DescribeFigures(owner);
+  if (estimated) {
+    json["exact"] = owner.exact;
+    json["fits"] = owner.fits;
+    json["available_bytes"] = owner.available_bytes;
+    json["unbounded_tensors"] = owner.unbounded_tensors;
+  }
+  return json;
+}
+
+Json DescribePlan(const MemoryPlan& plan, bool with_layers) {
+  Json json = {{"precision", plan.precision},
+               {"streams", plan.streams},
+               {"requests", plan.requests},
+               {"launches", plan.layers.size()},
+               {"arena_bytes", plan.arena_bytes},
+               {"arena_lower_bound", plan.arena_lower_bound},
+               {"partitions", plan.partitions},
+               {"partition_rows", plan.partition_rows},
+               {"streamed_weight_bytes", plan.streamed_weight_bytes},
+               {"adaptations", plan.adaptations}};
+  if (!with_layers) return json;
+  Json& layers = json["layers"] = Json::array();
+  for (const LayerMemory& layer : plan.layers) {
+    layers.push_back({{"name", layer.name},
+                      {"type", layer.type},
+                      {"kernel", layer.kernel},
+                      {"live_bytes", layer.live_bytes}});
+  }
+  return json;
+}
+
+Json DescribeReport(const Report& report, bool with_layers) {
+  Json json = {{"device", DescribeOwner(report.device, report.estimated)},
+               {"networks", Json::array()}};
+  if (!report.usage.bytes.empty()) json["device"]["usage"] = report.usage.bytes;
+  for (const MemoryEstimate& network : report.networks) {
+    json["networks"].push_back(DescribeOwner(network, report.estimated));
+    json["networks"].back()["plan"] = DescribePlan(network.plan, with_layers);
+  }
+  for (const MemoryFigures& owner : report.other_owners) {
+    json["other_owners"].push_back(DescribeFigures(owner));
+  }
+  if (report.estimated) {
+    json["exact"] = report.device.exact;
+    json["fits"] = report.device.fits;
+  }
+  for (const auto& [name, value, file] : report.outputs) {
+    json["outputs"].push_back({{"name", name},
+                               {"type", ToString(value->element_type())},
+                               {"shape", value->shape()},
+                               {"file", file.empty() ? Json() : Json(file)}});
+  }
+  return json;
+}
+
+std::string ToConfigValue(const Json& value) {
+  if (value.is_boolean()) return value.get<bool>() ? "YES" : "NO";
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+}  // namespace
+
+std::string ToJson(const Report& report, bool with_layers) {
+  return Dump(DescribeReport(report, with_layers));
+}
+
+std::string ToJson(const Report& report, const Timings& timings, int percentile) {
+  Json json = {{"latency_ms",
+                {{"median", timings.Percentile(50)},
+                 {"average", timings.Average()},
+                 {"min", timings.Percentile(0)},
+                 {"max", timings.Percentile(100)},
+                 {"p99", timings.Percentile(99)}}},
+               {"throughput_fps", timings.FramesPerSecond()},
+               {"iterations", timings.latencies_ms.size()},
+               {"batch", timings.batch},
+               {"api", timings.api},
+               {"duration_ms", timings.duration_ms},
+               {"read_ms", timings.read_ms},
+               {"load_ms", timings.load_ms}};
+  if (percentile != 50) {
+    json["latency_ms"][fmt::format("p{}", percentile)] = timings.Percentile(percentile);
+  }
+  if (timings.first_inference_ms) json["first_inference_ms"] = *timings.first_inference_ms;
+  if (!timings.layers.empty()) {
+    json["compute_ms"] = timings.LayerTotal(false) / 1000;
+    json["transfer_ms"] = timings.LayerTotal(true) / 1000;
+  }
+  for (const LayerTime& layer : timings.layers) {
+    json["layers"].push_back({{"name", layer.name},
+                              {"type", layer.type},
+                              {"kernel", layer.kernel},
+                              {"time_us", layer.microseconds}});
+  }
+  json.update(DescribeReport(report, false));
+  return Dump(json);
+}
+
+std::string ToTrace(const Report& report) {
+  Json events = Json::array();
+  events.push_back({{"ph", "M"},
+                    {"pid", 1},
+                    {"name", "process_name"},
+                    {"args", {{"name", "Tonnage on " + report.device.name}}}});
+  std::map<std::string, std::map<std::string, std::int64_t>> held;
+  for (const MemoryEvent& event : report.timeline) {
+    const auto add = [&](const char* phase, const std::string& name, const Json& args) {
+      const double microseconds = event.seconds * (report.estimated ? 1e3 : 1e6);
+      events.push_back({{"ph", phase},
+                        {"pid", 1},
+                        {"tid", 1},
+                        {"ts", microseconds},
+                        {"name", name},
+                        {"args", args}});
+    };
+    held[event.owner][event.purpose] += event.change;
+    add("i", event.change < 0 ? "release" : "allocate",
+        {{"owner", event.owner},
+         {"type", event.type},
+         {"purpose", event.purpose},
+         {"bytes", event.change}});
+    add("C", event.owner, held[event.owner]);
+    add("C", "device", {{"bytes", event.total_bytes}});
+  }
+  return Dump({{"traceEvents", events}, {"displayTimeUnit", "ms"}}, -1);
+}
+
+std::string SelectProfiles(const std::string& profiles, const std::vector<std::string>& ids) {
+  Json json = Json::parse(profiles);
+  std::erase_if(json["devices"].get_ref<Json::array_t&>(), [&](const Json& device) {
+    return std::ranges::count(ids, device["id"].get<std::string>()) == 0;
+  });
+  return Dump(json);
+}
+
+Config ReadConfigFile(const std::string& path, const std::string& device) {
+  const auto at_most_two_levels = [&](int depth, Json::parse_event_t, Json&) {
+    if (depth <= 2) return true;
+    throw InvalidArgument(fmt::format("the config file '{}' has a value that is nested", path));
+  };
+  const Json json = Json::parse(ReadFile(path), at_most_two_levels, /*allow_exceptions=*/false);
+  if (!json.is_object()) {
+    throw InvalidArgument(fmt::format(
+        R"(the config file '{}' is not JSON like {{"GPU": {{"NUM_STREAMS": "2"}}}})", path));
+  }
+  Config config;
+  for (const auto& [key, value] : json.items()) {
+    if (!value.is_object()) config[key] = ToConfigValue(value);
+  }
+  for (const std::string& section :
+       {std::string("AUTO"), device.substr(0, device.find('.')), device}) {
+    if (!json.contains(section) || !json[section].is_object()) continue;
+    for (const auto& [key, value] : json[section].items()) config[key] = ToConfigValue(value);
+  }
+  return config;
+}
+
+}  // namespace tonnage::cli
