@@ -62,10 +62,15 @@ class Builder {
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
-  /// Nodes added from now on belong to this layer.
-  void SetLayer(std::shared_ptr<const Layer> layer);
+  /// Nodes added from now on belong to this layer. `shapes_vary` says that the shapes of its inputs
+  /// may differ in another trace, so that a range or a broadcast made for it counts as varying.
+  void SetLayer(std::shared_ptr<const Layer> layer, bool shapes_vary = false);
 
-  Value Input(TensorType type);
+  /// Is asked for the contents of a value before ValueNeeded is thrown.
+  using Oracle = std::function<std::optional<Constant>(const TensorType&)>;
+  void SetOracle(Oracle oracle);
+
+  Value Input(TensorType type, std::optional<Constant> contents = {});
   Value Const(Constant constant, bool varying = false);
   Value Scalar(ElementType type, double value);
   /// A vector of i64.
@@ -74,8 +79,17 @@ class Builder {
   std::vector<Value> Add(const Op& op, const std::vector<Value>& inputs);
   /// The node that computes a value, or null for an input or a constant.
   const Node* Producer(Value value) const;
+  /// What the host knows of a value, even if a node computes it.
+  const std::optional<Constant>& Contents(Value value) const;
+  std::size_t NodeCount() const;
+
+  /// Whether a value is a constant, or a few ops away from constants.
+  bool CanReplay(Value value) const;
+  /// Copies a finished graph of such values from another builder, and gives its outputs.
+  std::vector<Value> Replay(const Graph& graph);
 
   /// Drops the nodes and constants that no output needs, and renumbers. All inputs stay.
+  /// The builder is left as it was.
   Graph Finish(const std::vector<Value>& outputs);
 
  private:

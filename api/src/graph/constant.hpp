@@ -39,6 +39,8 @@ class Constant {
   std::uint64_t Key() const;
   /// Whether any part of the recipe is Mapped.
   bool ReadsFile() const;
+  /// How many ops and sources go into one element.
+  int Cost() const;
 
   /// Cuts the dense row-major bytes into ranges that are cheap to Read, each of about `bytes`.
   std::vector<ByteRange> Pieces(std::uint64_t bytes) const;

@@ -15,9 +15,10 @@ Value Emit(const Op& op, const std::vector<Value>& inputs);
 /// A value, or a number that takes the type of the other operands.
 struct Operand {
   Operand(Value tensor) : value(tensor) {}
-  Operand(double scalar) : number(scalar) {}
+  Operand(double scalar) : number(scalar), is_number(true) {}
   Value value;
   double number = 0;
+  bool is_number = false;
 };
 
 Value Apply(Function function, Value x);

@@ -1,0 +1,230 @@
+#include "graph/constant.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "graph/check.hpp"
+#include "graph/hash.hpp"
+#include "graph/host/elements.hpp"
+#include "graph/host/recipe.hpp"
+#include "graph/limits.hpp"
+
+namespace tonnage::graph {
+namespace {
+
+using Recipe = Constant::Recipe;
+
+// All in elements. Tiny constants are copied out of their file, so that equal ones have one key.
+constexpr std::int64_t kTiny = 16;
+constexpr std::int64_t kComputedAtOnce = 256;
+constexpr std::int64_t kLargestReduction = 1 << 16;
+
+// Bounds the stack and the time that evaluating a recipe takes.
+constexpr int kMaxCost = 512;
+
+std::shared_ptr<Recipe> NewRecipe(TensorType type, Hasher hasher) {
+  CheckType(type);
+  auto recipe = std::make_shared<Recipe>();
+  recipe->key = hasher.Number(static_cast<int>(type.type)).Numbers(type.shape).value();
+  recipe->type = std::move(type);
+  return recipe;
+}
+
+void PackNibbles(std::span<const std::byte> elements, std::byte* out) {
+  for (std::size_t i = 0; i < elements.size(); i += 2) {
+    const std::byte high = i + 1 < elements.size() ? elements[i + 1] << 4 : std::byte{0};
+    out[i / 2] = (elements[i] & std::byte{15}) | high;
+  }
+}
+
+template <class T>
+Constant FromValues(TensorType type, ElementType from, std::span<const T> values) {
+  Require(values.size() == type.Count(), "A constant of {} elements was given {} values",
+          type.Count(), values.size());
+  std::vector<std::byte> bytes(values.size() * host::ElementSize(type.type));
+  host::ConvertElements(from, values.data(), type.type, bytes.data(), values.size());
+  if (BitWidth(type.type) == 4) PackNibbles(bytes, bytes.data());
+  bytes.resize(type.Bytes());
+  return Constant::FromBytes(std::move(type), std::move(bytes));
+}
+
+template <class T>
+std::vector<T> ReadValues(const Recipe& recipe, ElementType to) {
+  const std::int64_t count = recipe.type.Count();
+  Require(count <= kMaxHostElements,
+          "A tensor of {} elements is used as a shape or a setting: the limit is {}", count,
+          kMaxHostElements);
+  std::vector<std::byte> elements(count * host::ElementSize(recipe.type.type));
+  host::Evaluate(recipe, 0, count, elements.data());
+  std::vector<T> values(count);
+  host::ConvertElements(recipe.type.type, elements.data(), to, values.data(), count);
+  return values;
+}
+
+std::vector<std::byte> ReadAll(const Constant& constant) {
+  std::vector<std::byte> bytes(constant.type().Bytes());
+  constant.Read({0, bytes.size()}, bytes.data());
+  return bytes;
+}
+
+// Adds what the result's type does not tell about the op. False if the host cannot evaluate it.
+bool HashAttributes(const Op& op, Hasher& hasher) {
+  if (const auto* each = op.As<ops::Elementwise>()) {
+    hasher.Number(static_cast<int>(each->function));
+  } else if (const auto* transpose = op.As<ops::Transpose>()) {
+    hasher.Bytes(transpose->order.data(), transpose->order.size() * sizeof(int));
+  } else if (const auto* slice = op.As<ops::Slice>()) {
+    hasher.Numbers(slice->starts).Numbers(slice->steps);
+  } else if (const auto* concat = op.As<ops::Concat>()) {
+    hasher.Number(concat->axis);
+  } else if (const auto* gather = op.As<ops::Gather>()) {
+    hasher.Number(gather->axis);
+  } else if (const auto* pad = op.As<ops::Pad>()) {
+    hasher.Numbers(pad->before);
+    return pad->mode == ops::PadMode::kConstant;
+  } else {
+    return op.As<ops::Reshape>() || op.As<ops::Expand>();
+  }
+  return true;
+}
+
+std::optional<Constant> ReduceNow(const ops::Reduce& op, const Constant& input) {
+  const std::int64_t count = input.type().Count();
+  if (count == 0 || count > kLargestReduction) return std::nullopt;
+  const TensorType type = op.Infer({input.type()}).front();
+  Axes order(type.Rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_partition(order,
+                                [&](int axis) { return !std::ranges::count(op.axes, axis); });
+  const auto rows = Constant::Apply(ops::Transpose{order}, {input});
+  if (!rows) return std::nullopt;
+  std::vector<std::byte> result(type.Bytes());
+  host::ReduceRows(op.reduction, input.type().type, ReadAll(*rows).data(), type.Count(),
+                   count / type.Count(), result.data());
+  return Constant::FromBytes(type, std::move(result));
+}
+
+Constant Count(const ops::Iota& op) {
+  const auto iota = Constant::Generated(op.Infer({}).front(), "iota",
+                                        [](std::int64_t first, std::span<double> values) {
+                                          std::iota(values.begin(), values.end(), first);
+                                        });
+  return op.count <= kComputedAtOnce ? Constant::FromBytes(iota.type(), ReadAll(iota)) : iota;
+}
+
+}  // namespace
+
+Constant Constant::Mapped(TensorType type, const std::byte* data, std::shared_ptr<const void> owner,
+                          std::uint64_t identity) {
+  if (type.Count() <= kTiny) return FromBytes(type, {data, data + type.Bytes()});
+  auto recipe = NewRecipe(std::move(type), Hasher("mapped").Number(identity));
+  recipe->reads_file = true;
+  recipe->data = data;
+  recipe->owner = std::move(owner);
+  return Constant(std::move(recipe));
+}
+
+Constant Constant::FromBytes(TensorType type, std::vector<std::byte> bytes) {
+  Require(bytes.size() == type.Bytes(), "A constant of {} bytes was given {}", type.Bytes(),
+          bytes.size());
+  auto recipe = NewRecipe(std::move(type), Hasher("bytes").Bytes(bytes.data(), bytes.size()));
+  auto owner = std::make_shared<const std::vector<std::byte>>(std::move(bytes));
+  recipe->data = owner->data();
+  recipe->owner = std::move(owner);
+  return Constant(std::move(recipe));
+}
+
+Constant Constant::FromInts(TensorType type, std::span<const std::int64_t> values) {
+  return FromValues(std::move(type), ElementType::i64, values);
+}
+
+Constant Constant::FromFloats(TensorType type, std::span<const double> values) {
+  return FromValues(std::move(type), ElementType::f64, values);
+}
+
+Constant Constant::Generated(TensorType type, std::string_view recipe, Generator generator) {
+  auto table = NewRecipe(std::move(type), Hasher("generated").Bytes(recipe.data(), recipe.size()));
+  table->generator = std::move(generator);
+  return Constant(std::move(table));
+}
+
+std::optional<Constant> Constant::Apply(const Op& op, const std::vector<Constant>& inputs) {
+  if (const auto* iota = op.As<ops::Iota>()) return Count(*iota);
+  if (const auto* reduce = op.As<ops::Reduce>()) return ReduceNow(*reduce, inputs.at(0));
+  Hasher hasher(op.Name());
+  if (!HashAttributes(op, hasher)) return std::nullopt;
+  TensorTypes types;
+  for (const auto& input : inputs) {
+    types.push_back(input.type());
+    hasher.Number(input.Key());
+  }
+  const auto recipe = NewRecipe(std::move(op.Infer(types).front()), hasher);
+  recipe->op = op;
+  bool is_small = recipe->type.Count() <= kComputedAtOnce;
+  for (const auto& input : inputs) {
+    recipe->inputs.push_back(input.recipe_);
+    recipe->reads_file = recipe->reads_file || input.ReadsFile();
+    // An element of a concatenation comes from one input only.
+    recipe->cost = op.As<ops::Concat>() ? std::max(recipe->cost, input.Cost() + 1)
+                                        : recipe->cost + input.Cost();
+    is_small = is_small && input.type().Count() <= kComputedAtOnce;
+  }
+  if (recipe->cost > kMaxCost) return std::nullopt;
+  const Constant result(recipe);
+  return is_small ? FromBytes(result.type(), ReadAll(result)) : result;
+}
+
+const TensorType& Constant::type() const { return recipe_->type; }
+
+std::uint64_t Constant::Key() const { return recipe_->key; }
+
+bool Constant::ReadsFile() const { return recipe_->reads_file; }
+
+int Constant::Cost() const { return recipe_->cost; }
+
+std::vector<ByteRange> Constant::Pieces(std::uint64_t bytes) const {
+  const std::uint64_t total = type().Bytes();
+  // The largest whole sub-tensor that fits, since ragged ends cost extra boxes.
+  std::uint64_t unit = ByteSize(type().type);
+  std::int64_t count = 1;
+  for (int axis = type().Rank() - 1; axis >= 0 && total > 0; --axis) {
+    count *= type().shape[axis];
+    if (ByteSize(type().type, count) <= bytes) unit = ByteSize(type().type, count);
+  }
+  const std::uint64_t step = std::max(unit, bytes / unit * unit);
+  std::vector<ByteRange> pieces;
+  for (std::uint64_t offset = 0; offset < total; offset += pieces.back().size) {
+    pieces.push_back({offset, std::min(step, total - offset)});
+  }
+  return pieces;
+}
+
+void Constant::Read(ByteRange range, std::byte* out) const {
+  if (range.size == 0) return;
+  const std::uint64_t total = type().Bytes();
+  if (range.offset > total || range.size > total - range.offset) {
+    throw Exception("Internal error: a read passes the end of a constant");
+  }
+  if (recipe_->data) {
+    std::memcpy(out, recipe_->data + range.offset, range.size);
+    return;
+  }
+  const int bits = BitWidth(type().type);
+  const std::int64_t first = range.offset * 8 / bits;
+  const auto end = std::min<std::int64_t>((range.offset + range.size) * 8 / bits, type().Count());
+  if (bits != 4) return host::Evaluate(*recipe_, first, end, out);
+  std::vector<std::byte> elements(end - first);
+  host::Evaluate(*recipe_, first, end, elements.data());
+  PackNibbles(elements, out);
+}
+
+std::vector<std::int64_t> Constant::Ints() const {
+  return ReadValues<std::int64_t>(*recipe_, ElementType::i64);
+}
+
+std::vector<double> Constant::Floats() const {
+  return ReadValues<double>(*recipe_, ElementType::f64);
+}
+
+}  // namespace tonnage::graph
