@@ -120,7 +120,7 @@ struct Builder::State {
 
   const Constant& Demand(ValueId id) {
     Entry& entry = values[id];
-    if (!entry.contents && oracle) entry.contents = oracle(entry.info.type);
+    if (!entry.contents && oracle) entry.contents = oracle(id);
     if (!entry.contents) throw ValueNeeded(id);
     const bool is_fixed = entry.info.constant && !entry.info.varying;
     read_varying = read_varying || !is_fixed;
@@ -191,8 +191,13 @@ Value Builder::Input(TensorType type, std::optional<Constant> contents) {
 }
 
 Value Builder::Const(Constant constant, bool varying) {
-  varying = varying || (state_->read_varying && constant.type().Count() <= kFew);
-  ValueInfo info{constant.type(), constant, varying};
+  const Value value = Stored(std::move(constant));
+  state_->values.back().info.varying = varying || (state_->read_varying && value.count() <= kFew);
+  return value;
+}
+
+Value Builder::Stored(Constant constant) {
+  ValueInfo info{constant.type(), constant};
   return {this, state_->Append({std::move(info), std::move(constant)})};
 }
 

@@ -67,11 +67,13 @@ class Builder {
   void SetLayer(std::shared_ptr<const Layer> layer, bool shapes_vary = false);
 
   /// Is asked for the contents of a value before ValueNeeded is thrown.
-  using Oracle = std::function<std::optional<Constant>(const TensorType&)>;
+  using Oracle = std::function<std::optional<Constant>(ValueId)>;
   void SetOracle(Oracle oracle);
 
   Value Input(TensorType type, std::optional<Constant> contents = {});
   Value Const(Constant constant, bool varying = false);
+  /// A constant of the model itself, which never varies.
+  Value Stored(Constant constant);
   Value Scalar(ElementType type, double value);
   /// A vector of i64.
   Value Ints(const std::vector<std::int64_t>& values);
