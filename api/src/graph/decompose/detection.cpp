@@ -1,0 +1,49 @@
+#include "graph/decompose/detection.hpp"
+
+#include <algorithm>
+
+#include "graph/check.hpp"
+#include "graph/decompose/indexing.hpp"
+#include "graph/decompose/rearrange.hpp"
+#include "graph/ops/suppress.hpp"
+
+namespace tonnage::graph {
+
+Value CornersFromCentres(Value boxes) {
+  const Value centre = Slice(boxes, -1, 0, 2);
+  const Value half = Slice(boxes, -1, 2, 4) * 0.5;
+  return Concat({centre - half, centre + half}, -1);
+}
+
+Value Suppress(Value boxes, Value scores, const SuppressionSpec& spec) {
+  Require(scores.rank() == 3 && (boxes.rank() == 3 || boxes.rank() == 4) &&
+              boxes.dim(0) == scores.dim(0) && boxes.dim(-2) == scores.dim(2) && boxes.dim(-1) == 4,
+          "The boxes {} do not suit the scores {}", ToString(boxes.shape()),
+          ToString(scores.shape()));
+  const std::int64_t lists = scores.dim(0) * scores.dim(1);
+  const std::int64_t candidates =
+      spec.max_candidates < 0 ? scores.dim(2) : std::min(spec.max_candidates, scores.dim(2));
+  const std::int64_t max_kept = std::clamp<std::int64_t>(spec.max_kept, 0, candidates);
+
+  const Ranked best = TopK(scores, candidates, 2, true);
+  const Value sorted = GatherBatched(boxes, best.indices, -2, boxes.rank() - 2);
+  const Value eligible =
+      spec.score_threshold
+          ? Apply(Function::kLess, Convert(Reshape(spec.score_threshold, {}), scores.type()),
+                  best.values)
+          : Fill(scores.builder(), {ElementType::boolean, best.values.shape()}, 1);
+  const Value kept = Emit(ops::Suppress{max_kept}, {Reshape(sorted, {lists, candidates, 4}),
+                                                    Reshape(eligible, {lists, candidates}),
+                                                    Reshape(spec.iou_threshold, {})});
+  const Value places = Reshape(kept, {scores.dim(0), scores.dim(1), max_kept});
+  return Select(Apply(Function::kLess, places, 0.0), -1.0, GatherElements(best.indices, places, 2));
+}
+
+std::vector<Value> ListKeptBoxes(Value kept) {
+  const std::vector<Value> found = TruePositions(Apply(Function::kLessEqual, 0.0, kept));
+  const Value list = found[0] / kept.dim(2);
+  const Value box = Gather(Reshape(kept, {kept.count()}), found[0], 0);
+  return {Stack({list / kept.dim(1), Apply(Function::kRem, list, kept.dim(1)), box}, 1), found[1]};
+}
+
+}  // namespace tonnage::graph

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "tonnage/element_type.hpp"
+
+namespace tonnage::onnx {
+
+/// The element type for a TensorProto.DataType. If there is none, throws Unsupported about the
+/// `subject`, such as "The input 'x'".
+ElementType ToElementType(std::int64_t data_type, std::string_view subject);
+
+}  // namespace tonnage::onnx
