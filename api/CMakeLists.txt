@@ -15,3 +15,6 @@ target_link_libraries(tonnage PRIVATE
 add_library(tonnage_plugin_api INTERFACE)
 target_include_directories(tonnage_plugin_api INTERFACE src)
 target_link_libraries(tonnage_plugin_api INTERFACE tonnage fmt::fmt)
+
+set_source_files_properties(src/core/core.cpp PROPERTIES
+  COMPILE_DEFINITIONS TONNAGE_VERSION="${PROJECT_VERSION}")

@@ -7,3 +7,4 @@ tonnage_embed(tonnage_opencl_plugin tonnage::plugin KernelFile ${kernels})
 target_include_directories(tonnage_opencl_plugin PUBLIC src ${PROJECT_SOURCE_DIR}/runtime/include)
 target_link_libraries(tonnage_opencl_plugin PUBLIC tonnage_plugin_api
   PRIVATE tonnage_runtime nlohmann_json::nlohmann_json ${XXHASH_LIBRARY})
+configure_file(plugins.xml ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/plugins.xml COPYONLY)

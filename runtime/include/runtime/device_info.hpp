@@ -15,6 +15,7 @@ struct DeviceInfo {
   Vendor vendor = Vendor::kOther;
   bool is_gpu = false;
   bool is_discrete = false;
+  bool has_usm = false;  ///< Intel's unified shared memory
 
   std::uint64_t total_memory = 0;
   std::uint64_t max_allocation = 0;

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tonnage/core.hpp"
+
+namespace tonnage {
+
+enum class Direction : std::uint8_t { kInput, kOutput };
+
+/// What InferRequest is a handle to.
+class IInferRequest {
+ public:
+  virtual ~IInferRequest() = default;
+
+  virtual const std::vector<TensorInfo>& Ports(Direction direction) const = 0;
+  virtual void SetBlob(Direction direction, std::size_t index, const Blob::Ptr& blob) = 0;
+  virtual Blob::Ptr GetBlob(Direction direction, std::size_t index) = 0;
+
+  virtual void Infer() = 0;
+  virtual void StartAsync() = 0;
+  virtual StatusCode Wait(std::int64_t milliseconds) = 0;
+  virtual void Cancel() = 0;
+  virtual void SetCallback(std::function<void(std::exception_ptr)> callback) = 0;
+  virtual std::vector<ProfileInfo> Profile() const = 0;
+
+  virtual std::vector<std::string> StateNames() const = 0;
+  virtual Blob::Ptr GetState(const std::string& name) = 0;
+  /// Null resets it.
+  virtual void SetState(const std::string& name, const Blob::CPtr& value) = 0;
+};
+
+/// What ExecutableNetwork is a handle to.
+class IExecutableNetwork {
+ public:
+  virtual ~IExecutableNetwork() = default;
+
+  virtual std::shared_ptr<IInferRequest> CreateRequest() = 0;
+  virtual const std::vector<TensorInfo>& Ports(Direction direction) const = 0;
+  virtual Parameter GetMetric(const std::string& key) const = 0;
+  virtual Parameter GetConfig(const std::string& key) const = 0;
+  virtual MemoryFigures Memory() const = 0;
+  virtual MemoryPlan Plan() const = 0;
+  virtual void ResetPeakMemory() = 0;
+  virtual void ReleaseMemory() = 0;
+  virtual void Export(std::ostream& stream) const = 0;
+};
+
+/// A plugin library's side of Core. Each Core has its own instance, with its own default config.
+/// Where a method allows it, an empty `device` means all of the plugin's devices.
+class IPlugin {
+ public:
+  virtual ~IPlugin() = default;
+
+  /// Whether the plugin has devices of this kind, such as "GPU", on some machine.
+  virtual bool Knows(const std::string& family) const = 0;
+  virtual std::vector<std::string> Devices() const = 0;
+  virtual Version GetVersion() const = 0;
+  virtual std::string DeviceProfiles() const = 0;
+
+  virtual std::shared_ptr<IExecutableNetwork> Load(const CNNNetwork& network,
+                                                   const std::string& device, const Config& config,
+                                                   const ProgressCallback& progress) = 0;
+  virtual DeviceEstimate Estimate(const std::vector<CNNNetwork>& networks,
+                                  const std::string& device, const Config& config) const = 0;
+  virtual QueryNetworkResult Query(const CNNNetwork& network, const std::string& device,
+                                   const Config& config) const = 0;
+  virtual Blob::Ptr CreateDeviceBlob(const std::string& device, ElementType type,
+                                     const Shape& shape) = 0;
+
+  virtual void SetConfig(const Config& config, const std::string& device) = 0;
+  virtual Parameter GetConfig(const std::string& device, const std::string& key) const = 0;
+  virtual Parameter GetMetric(const std::string& device, const std::string& key,
+                              const ParamMap& options) const = 0;
+  virtual MemorySnapshot Snapshot(const std::string& device) const = 0;
+  virtual std::vector<MemoryEvent> Timeline(const std::string& device) const = 0;
+  virtual void ResetPeakMemory(const std::string& device) = 0;
+};
+
+/// A plugin library exports a function of this name and type. The name changes with the interface.
+inline constexpr const char* kPluginFactory = "TonnageCreatePluginV1";
+using PluginFactory = IPlugin* (*)();
+
+}  // namespace tonnage

@@ -1,0 +1,63 @@
+#include <fmt/core.h>
+
+#include "tonnage/memory.hpp"
+
+namespace tonnage {
+namespace {
+
+std::string Label(std::string_view key, std::string_view value) {
+  std::string text = fmt::format("{}=\"", key);
+  for (const char c : value) {
+    if (c == '\\' || c == '"' || c == '\n') text += '\\';
+    text += c == '\n' ? 'n' : c;
+  }
+  return text + '"';
+}
+
+/// The samples of one metric, which the format wants together.
+class Gauge {
+ public:
+  Gauge(std::string_view name, std::string_view help)
+      : name_(name), text_(fmt::format("# HELP {0} {1}\n# TYPE {0} gauge\n", name, help)) {}
+
+  void Add(const std::string& labels, std::optional<std::uint64_t> bytes) {
+    if (bytes) text_ += fmt::format("{}{{{}}} {}\n", name_, labels, *bytes);
+  }
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string_view name_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string ToPrometheusText(const std::vector<MemorySnapshot>& snapshots) {
+  Gauge held("tonnage_memory_bytes", "Bytes held now.");
+  Gauge peak("tonnage_memory_peak_bytes", "The most bytes that a network has held.");
+  Gauge budget("tonnage_memory_budget_bytes", "A network's MEMORY_BUDGET.");
+  Gauge device_held("tonnage_device_memory_bytes", "Bytes held now by all owners on a device.");
+  Gauge device_peak("tonnage_device_memory_peak_bytes", "The most bytes held on a device.");
+  Gauge device_budget("tonnage_device_memory_budget_bytes", "A device's DEVICE_MEMORY_BUDGET.");
+  for (const auto& snapshot : snapshots) {
+    const std::string device = Label("device", snapshot.device.name);
+    device_held.Add(device, snapshot.device.current_bytes);
+    device_peak.Add(device, snapshot.device.peak_bytes);
+    device_budget.Add(device, snapshot.device.budget);
+    for (const auto& owner : snapshot.owners) {
+      const std::string network = device + "," + Label("network", owner.name);
+      peak.Add(network, owner.peak_bytes);
+      budget.Add(network, owner.budget);
+      for (const auto& [purpose, by_type] : owner.by_purpose) {
+        for (const auto& [type, bytes] : by_type) {
+          held.Add(fmt::format("{},{},{}", network, Label("type", type), Label("purpose", purpose)),
+                   bytes);
+        }
+      }
+    }
+  }
+  return held.text() + peak.text() + budget.text() + device_held.text() + device_peak.text() +
+         device_budget.text();
+}
+
+}  // namespace tonnage
