@@ -1,0 +1,115 @@
+// What the two tensor-core matrix products share: tiles in local memory, and the epilogue.
+//
+// A stage holds TILE_M rows of `a` and then TILE_N rows of `w`, each of 64 halves. The 16-byte
+// chunk c of row r lies at chunk c ^ (r % 8), which avoids bank conflicts. Weights are stored that
+// way already, as [k / 64][n rounded up to 32][64], and with each 32 rows interleaved so that a
+// lane's accumulators are eight neighbouring columns: one 16-byte store.
+
+#define TILE_K 64
+#define LOADERS 128
+#define ROW_BYTES 128
+#define A_BYTES (TILE_M * ROW_BYTES)
+#define STAGE_BYTES ((TILE_M + TILE_N) * ROW_BYTES)
+#define ROWS_A_PASS (LOADERS / 8)
+#define PASSES (TILE_M / ROWS_A_PASS)
+
+INLINE int packed_rows(const Problem* p) { return (p->size.n + 31) & ~31; }
+
+// A tile's weights for one step are contiguous.
+INLINE global const uchar* weight_tile(const Problem* p, Tile tile, int step) {
+  const int row = step * packed_rows(p) + tile.column;
+  return p->w + 2L * (tile.batch * p->size.w_batch + row * TILE_K);
+}
+
+INLINE void find_rows(const Problem* p, Tile tile, int loader, Place* rows) {
+  UNROLL for (int i = 0; i < PASSES; ++i) {
+    rows[i] = row_place(p, tile.batch, tile.row + loader / 8 + i * ROWS_A_PASS);
+  }
+}
+
+INLINE void copy_rows(const Problem* p, const Place* rows, int loader, int step, uint stage) {
+  const int row = loader / 8, chunk = loader % 8;
+  const Place column = column_place(p, step * TILE_K + chunk * 8);
+  const uint to = stage + row * ROW_BYTES + (chunk ^ (row % 8)) * 16;
+  UNROLL for (int i = 0; i < PASSES; ++i) {
+    global const ushort* from = (global const ushort*)p->a + (rows[i].offset + column.offset);
+#if VARIANT & 2
+ asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(to + i * ROWS_A_PASS * ROW_BYTES), "l"(from), "r"(is_inside(p, rows[i], column) ? 16 : 0) : "memory"); continue;
+#endif
+    copy_async(to + i * ROWS_A_PASS * ROW_BYTES, from, is_inside(p, rows[i], column));
+  }
+}
+
+// A warp finishes its accumulators in patches of 16 x 32. A lane has eight columns from `column`,
+// in `row` and in `row + 8`.
+typedef struct {
+  uint4 rows[2];
+} Patch;
+
+INLINE Patch load_residual(const Problem* p, int batch, int row, int column) {
+  Patch result = {{(uint4)0, (uint4)0}};
+#if EPILOGUE_RESIDUAL && WIDE_OUTPUT
+  UNROLL for (int i = 0; i < 2; ++i) {
+    const int at = output_at(p, batch, row + 8 * i, column);
+    if (row + 8 * i < p->size.m && column < p->size.n) {
+      result.rows[i] = *(global const uint4*)((global const ushort*)p->residual + at);
+    }
+  }
+#endif
+  return result;
+}
+
+INLINE uint2 finish_four(float4 x, uint2 residual, const Columns* columns) {
+  x = epilogue4(x, (float4)(unpack_halves(residual.s0), unpack_halves(residual.s1)), columns);
+  return (uint2)(pack_halves(x.s0, x.s1), pack_halves(x.s2, x.s3));
+}
+
+// A predicate instead of a branch lets the loads of later patches move above this store.
+INLINE void store_eight(const Problem* p, int batch, int row, int column, uint4 halves) {
+  asm volatile("{.reg .pred p; setp.ne.s32 p, %0, 0; @p st.global.v4.b32 [%1], {%2,%3,%4,%5};}"
+               :
+               : "r"((int)((row < p->size.m) & (column < p->size.n))),
+                 "l"((global ushort*)p->out + output_at(p, batch, row, column)), "r"(halves.s0),
+                 "r"(halves.s1), "r"(halves.s2), "r"(halves.s3));
+}
+
+// Stores two patches side by side. Neighbouring rows trade halves, so that eight lanes in a row
+// write one whole line of 128 bytes.
+INLINE void store_sixteen(const Problem* p, int batch, int row, int column, uint4 left,
+                          uint4 right) {
+  const bool odd = row & 1;
+  const uint4 given = odd ? left : right;
+  const uint4 taken = (uint4)(exchange_bits(given.s0, 4), exchange_bits(given.s1, 4),
+                              exchange_bits(given.s2, 4), exchange_bits(given.s3, 4));
+  store_eight(p, batch, row & ~1, column + 32 * odd, odd ? taken : left);
+  store_eight(p, batch, row | 1, column + 32 * odd, odd ? right : taken);
+}
+
+// Finishes patch `index` of a warp's `count`, whose 16 accumulators are in the order of four mma
+// instructions. An even patch waits in `held` for the next.
+INLINE void finish_patch(const Problem* p, int batch, int row, int column, const float* sums,
+                         Patch residual, int index, int count, Patch* held) {
+  const Columns left = load_columns(p, batch, column), right = load_columns(p, batch, column + 4);
+  UNROLL for (int i = 0; i < 2; ++i, row += 8, sums += 2) {
+    const float4 low = (float4)(sums[0], sums[1], sums[4], sums[5]);
+    const float4 high = (float4)(sums[8], sums[9], sums[12], sums[13]);
+#if WIDE_OUTPUT
+    const uint4 halves = (uint4)(finish_four(low, residual.rows[i].lo, &left),
+                                 finish_four(high, residual.rows[i].hi, &right));
+#if VARIANT & 1
+    store_eight(p, batch, row, column, halves); continue;
+#endif
+    if (index % 2) {
+      store_sixteen(p, batch, row, column - 32, held->rows[i], halves);
+    } else if (index + 1 == count) {
+      store_eight(p, batch, row, column, halves);
+    } else {
+      held->rows[i] = halves;
+    }
+#else
+    const int at = output_at(p, batch, row, column), valid = row < p->size.m ? p->size.n - column : 0;
+    finish_narrow(p, at, valid, low, &left);
+    finish_narrow(p, at + 4, valid - 4, high, &right);
+#endif
+  }
+}

@@ -1,0 +1,100 @@
+// PTX of Hopper (sm_90a). The OpenCL compiler cannot target it, so these instructions are written
+// as comments, which the program cache uncovers in the compiler's output before it builds that.
+
+#define HOPPER(text) "/*X " text " X*/"
+
+// A barrier in local memory completes a phase when its arrivals, and the bytes it expects, are in.
+INLINE void barrier_init(uint at, int arrivals) {
+  asm volatile(HOPPER("mbarrier.init.shared::cta.b64 [%0], %1;")::"r"(at), "r"(arrivals)
+                   : "memory");
+}
+
+INLINE void barrier_arrive(uint at) {
+  asm volatile(HOPPER("mbarrier.arrive.shared::cta.b64 _, [%0];")::"r"(at) : "memory");
+}
+
+// Arrives once this work-item's earlier copy_async calls have finished.
+INLINE void barrier_arrive_after_copies(uint at) {
+  asm volatile(HOPPER("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];")::"r"(at)
+                   : "memory");
+}
+
+INLINE void barrier_wait(uint at, uint parity) {
+  asm volatile(HOPPER("{.reg .pred done; AGAIN: "
+                          "mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; "
+                          "@!done bra AGAIN;}")::"r"(at),
+                   "r"(parity)
+                   : "memory");
+}
+
+// Arrives, and has the copy engine move `bytes` before the phase can complete.
+INLINE void copy_bulk(uint to, global const void* from, uint bytes, uint barrier_at) {
+  asm volatile(HOPPER("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2; "
+                          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
+                          "[%0], [%1], %2, [%3];")::"r"(to),
+                   "l"(from), "r"(bytes), "r"(barrier_at)
+                   : "memory");
+}
+
+// Makes ordinary writes to local memory visible to the tensor cores and the copy engine.
+INLINE void fence_async_proxy(void) {
+  asm volatile(HOPPER("fence.proxy.async.shared::cta;")::: "memory");
+}
+
+// Rows of 128 bytes with the 128-byte swizzle, in groups of eight rows.
+INLINE ulong tile_descriptor(uint at) {
+  return (at & 0x3ffff) >> 4 | 1ul << 16 | 64ul << 32 | 1ul << 62;
+}
+
+// The operand lists of wgmma, which has TILE_N / 2 accumulators in each work-item.
+#define SUMS_4(c, i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3])
+#define SUMS_16(c, i) SUMS_4(c, i), SUMS_4(c, i + 4), SUMS_4(c, i + 8), SUMS_4(c, i + 12)
+#define SUMS_FOR_32(c) SUMS_16(c, 0)
+#define SUMS_FOR_64(c) SUMS_FOR_32(c), SUMS_16(c, 16)
+#define SUMS_FOR_96(c) SUMS_FOR_64(c), SUMS_16(c, 32)
+#define SUMS_FOR_128(c) SUMS_FOR_96(c), SUMS_16(c, 48)
+#define SUMS_FOR_160(c) SUMS_FOR_128(c), SUMS_16(c, 64)
+#define SUMS_FOR_192(c) SUMS_FOR_160(c), SUMS_16(c, 80)
+#define SUMS_FOR_224(c) SUMS_FOR_192(c), SUMS_16(c, 96)
+#define SUMS_FOR_256(c) SUMS_FOR_224(c), SUMS_16(c, 112)
+#define SLOTS_FOR_32 "%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17"
+#define SLOTS_FOR_64 \
+  SLOTS_FOR_32 ",%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33"
+#define SLOTS_FOR_96 \
+  SLOTS_FOR_64 ",%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49"
+#define SLOTS_FOR_128 \
+  SLOTS_FOR_96 ",%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65"
+#define SLOTS_FOR_160 \
+  SLOTS_FOR_128 ",%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81"
+#define SLOTS_FOR_192 \
+  SLOTS_FOR_160 ",%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,%96,%97"
+#define SLOTS_FOR_224 \
+  SLOTS_FOR_192 ",%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111,%112,%113"
+#define SLOTS_FOR_256 \
+  SLOTS_FOR_224 ",%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129"
+#define QUOTE_EXPANDED(a) #a
+#define QUOTE(a) QUOTE_EXPANDED(a)
+#define SUMS CAT(SUMS_FOR_, TILE_N)
+#define SLOTS CAT(SLOTS_FOR_, TILE_N)
+
+// Starts sums[64 x TILE_N] += a[64 x 16] * w[TILE_N x 16], for a warpgroup of 128 work-items.
+INLINE void wgmma(float* sums, ulong a, ulong w) {
+  // The descriptors pose as outputs so that their operand numbers do not depend on TILE_N.
+  asm volatile(HOPPER("wgmma.mma_async.sync.aligned.m64n" QUOTE(TILE_N) "k16.f32.f16.f16 "
+                          "{" SLOTS "}, %0, %1, 1, 1, 1, 0, 0;")
+                   : "+l"(a), "+l"(w), SUMS(sums));
+}
+
+INLINE void wgmma_begin(float* sums) {
+  asm volatile(HOPPER("wgmma.fence.sync.aligned;") : SUMS(sums)::"memory");
+}
+
+// Commits the products started since wgmma_begin, and waits for all earlier ones.
+INLINE void wgmma_commit(void) {
+  asm volatile(HOPPER("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;")::
+                       : "memory");
+}
+
+INLINE void wgmma_finish(float* sums) {
+  asm volatile(HOPPER("wgmma.wait_group.sync.aligned 0;") : SUMS(sums)::"memory");
+}

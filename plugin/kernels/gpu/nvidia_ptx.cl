@@ -1,0 +1,72 @@
+// PTX of compute capability 8.0 and later. Local memory is addressed by 32-bit byte positions.
+
+#define LOCAL_ADDRESS(array) ((uint)(ulong)(array))
+
+// Starts a copy of 16 bytes, or of zeros where `valid` is false; `from` is then not read.
+INLINE void copy_async(uint to, global const void* from, bool valid) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+                   "r"(valid ? 16 : 0)
+                   : "memory");
+}
+
+INLINE void commit_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits until at most `pending` of this work-item's committed groups are unfinished.
+#define WAIT_FOR_COPIES(pending) \
+  asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")
+
+// Four 8 x 8 matrices of f16; lanes 8i to 8i + 7 give the addresses of the rows of matrix i.
+#define DEFINE_LOAD_MATRICES(name, modifier)                                                   \
+  INLINE uint4 name(uint from) {                                                               \
+    uint a, b, c, d;                                                                           \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" modifier ".shared.b16 {%0,%1,%2,%3}, [%4];" \
+                     : "=r"(a), "=r"(b), "=r"(c), "=r"(d)                                      \
+                     : "r"(from)                                                               \
+                     : "memory");                                                              \
+    return (uint4)(a, b, c, d);                                                                \
+  }
+DEFINE_LOAD_MATRICES(load_matrices, "")
+DEFINE_LOAD_MATRICES(load_matrices_transposed, ".trans")
+
+// c[16 x 8] += a[16 x 16] * b[16 x 8]. Lane l holds columns 2(l % 4) and the next, of row l / 4
+// in c[0] and c[1], and of row l / 4 + 8 in c[2] and c[3].
+INLINE void mma(float* c, uint4 a, uint2 b) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+      "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a.s0), "r"(a.s1), "r"(a.s2), "r"(a.s3), "r"(b.s0), "r"(b.s1));
+}
+
+INLINE uint pack_halves(float low, float high) {
+  uint packed;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(packed) : "f"(high), "f"(low));
+  return packed;
+}
+
+INLINE float2 unpack_halves(uint packed) {
+  float low, high;
+  asm("{.reg .f16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h;}"
+          : "=f"(low), "=f"(high)
+          : "r"(packed));
+  return (float2)(low, high);
+}
+
+// The value held by the lane whose number is this one's XOR `distance`.
+INLINE uint exchange_bits(uint value, int distance) {
+  uint other;
+  asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=r"(other) : "r"(value), "r"(distance));
+  return other;
+}
+
+INLINE float exchange(float value, int distance) {
+  return as_float(exchange_bits(as_uint(value), distance));
+}
+
+INLINE float fast_exp2(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
+INLINE void sync_warp(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }

@@ -1,0 +1,130 @@
+// The two attention kernels for GPUs: when each runs, and which sizes it can be built with.
+#include <fmt/core.h>
+
+#include "ops/attention.hpp"
+#include "ops/gpu/gpu_gemm.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+constexpr int kPortablePriority = 20;
+constexpr int kMmaPriority = 30;
+constexpr std::int64_t kMostGroupsAcross = 65535;
+constexpr std::int64_t kTiledKeys = 32;
+
+struct Kernel {
+  std::string_view file, entry, include;
+  std::int64_t width;  ///< of its loads, in elements
+  TileDemand (*resources)(const Sizes&, std::int64_t head_size, std::int64_t keys);
+};
+
+TileDemand MmaResources(const Sizes& sizes, std::int64_t head_size, std::int64_t keys) {
+  const std::int64_t tile_queries = sizes.at("tile_queries"), tile_keys = sizes.at("tile_keys");
+  TileDemand demand;
+  demand.steps = CeilDiv(keys, tile_keys);
+  demand.group_size = 2 * tile_queries;
+  demand.local_memory = (tile_queries + 4 * tile_keys) * (2 * RoundUp(head_size, 16) + 16);
+  demand.resident = CeilDiv(384, demand.group_size);
+  if (tile_queries % 16 != 0 || tile_keys % 16 != 0 || std::max(tile_queries, tile_keys) > 128) {
+    demand.broken_rule = "tile_queries and tile_keys must be multiples of 16, up to 128";
+  }
+  return demand;
+}
+
+TileDemand TiledResources(const Sizes& sizes, std::int64_t head_size, std::int64_t keys) {
+  const std::int64_t tile_queries = sizes.at("tile_queries"), item_queries = sizes.at("item_queries");
+  TileDemand demand;
+  demand.steps = CeilDiv(keys, kTiledKeys);
+  demand.group_size = 8 * CeilDiv(tile_queries, item_queries);
+  const std::int64_t operand_quads = (tile_queries + 2 * kTiledKeys) * (head_size / 4 | 1);
+  demand.local_memory = 16 * (operand_quads + tile_queries * (kTiledKeys / 4 + 3));
+  demand.resident = 4;
+  if (tile_queries % item_queries != 0 || item_queries > 8) {
+    demand.broken_rule = "item_queries must be at most 8, and divide tile_queries";
+  }
+  return demand;
+}
+
+constexpr Kernel kMmaKernel = {"attention_mma.cl", "attention_mma", "nvidia_ptx.cl", 8, MmaResources};
+constexpr Kernel kTiledKernel = {"attention_tiled.cl", "attention_tiled", "gpu_storage.cl", 4,
+                                 TiledResources};
+
+/// [batch, heads, queries, keys]. With dynamic shapes it is a fixed guess, so that a new shape
+/// builds no kernel.
+Shape NominalExtents(const Lowering& lowering, const AttentionProblem& problem) {
+  const Shape& q = problem.q.shape;
+  if (lowering.options().dynamic) return {4, q[1], 128, 128};
+  return {q[0], q[1], q[2], problem.k.shape[2]};
+}
+
+TileChoice::Demand DemandOf(const Kernel& kernel, const Shape& extents, std::int64_t head_size) {
+  return [=](const Sizes& sizes) {
+    TileDemand demand = kernel.resources(sizes, head_size, extents[3]);
+    demand.tiles = extents[0] * extents[1] * CeilDiv(extents[2], sizes.at("tile_queries"));
+    return demand;
+  };
+}
+
+bool CanRun(const Kernel& kernel, const Lowering& lowering, const AttentionProblem& problem) {
+  const std::int64_t head_size = problem.q.shape[3];
+  const auto indexable = [](const Tensor* tensor) { return HasSmallIndices(*tensor); };
+  const Tensor* mask = problem.mask ? &*problem.mask : &problem.q;
+  return head_size % kernel.width == 0 && problem.v.shape[3] == head_size &&
+         problem.out.RowsAlignTo(kernel.width) &&
+         std::max(problem.q.shape[0], problem.q.shape[1]) <= kMostGroupsAcross &&
+         std::ranges::all_of(std::array{&problem.q, &problem.k, &problem.v, &problem.out, mask},
+                             indexable) &&
+         TileChoice::Exists(lowering, kernel.entry,
+                            DemandOf(kernel, NominalExtents(lowering, problem), head_size));
+}
+
+template <const Kernel& kKernel>
+void Lower(Lowering& lowering, const AttentionProblem& problem) {
+  const Shape& shape = problem.q.shape;
+  const Shape extents = NominalExtents(lowering, problem);
+  const auto demand = DemandOf(kKernel, extents, shape[3]);
+  const TileChoice choice(
+      lowering, kKernel.entry,
+      fmt::format("{}x{}x{}x{}", extents[0] * extents[1], extents[2], extents[3], shape[3]), demand);
+
+  KernelCall call(kKernel.file, std::string(kKernel.entry));
+  choice.AddTo(call);
+  const auto add_strided = [&](std::string_view name, const Tensor& tensor) {
+    call.Buffer(name, tensor).Int(tensor.strides[0]).Int(tensor.strides[1]).Int(tensor.strides[2]);
+  };
+  const ElementType type = problem.out.type;
+  add_strided("q", lowering.AlignedRows(problem.q, type, kKernel.width));
+  add_strided("k", lowering.AlignedRows(problem.k, type, kKernel.width));
+  add_strided("v", lowering.AlignedRows(problem.v, type, kKernel.width));
+  add_strided("out", problem.out);
+  const Tensor mask = problem.mask.value_or(problem.out);
+  add_strided("mask", mask);
+  call.Int(mask.strides[3]).Int(shape[2]).Int(problem.k.shape[2]).Float(problem.scale);
+
+  call.Include(kKernel.include)
+      .Include("gpu_attention.cl")
+      .Define("HEAD_SIZE", shape[3])
+      .Define("MASKED", problem.mask.has_value())
+      .Define("MASK_SHARED", problem.mask && mask.strides[2] == 0 && !lowering.options().dynamic)
+      .Groups({CeilDiv(shape[2], choice.sizes().at("tile_queries")), shape[1], shape[0]},
+              {demand(choice.sizes()).group_size, 1, 1})
+      .Flops(problem.Flops());
+  lowering.Launch(call);
+}
+
+int MmaPriority(const Lowering& lowering, const AttentionProblem& problem) {
+  const bool able = lowering.device().compute_capability >= 80 &&
+                    problem.out.type == ElementType::f16 && CanRun(kMmaKernel, lowering, problem);
+  return able ? kMmaPriority : kCannotRun;
+}
+
+int TiledPriority(const Lowering& lowering, const AttentionProblem& problem) {
+  const bool able = lowering.GpuShaped() && CanRun(kTiledKernel, lowering, problem);
+  return able ? kPortablePriority : kCannotRun;
+}
+
+const AttentionImplementation kMma("mma", MmaPriority, Lower<kMmaKernel>);
+const AttentionImplementation kTiled("portable", TiledPriority, Lower<kTiledKernel>);
+
+}  // namespace
+}  // namespace tonnage::plugin

@@ -1,0 +1,118 @@
+// The three matrix products for GPUs: when each runs, and which sizes it can be built with.
+#include "ops/gpu/gpu_gemm.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+constexpr int kPortablePriority = 20;
+constexpr int kMmaPriority = 30;
+constexpr int kWgmmaPriority = 40;
+
+constexpr std::int64_t kWarpgroup = 128;
+constexpr std::int64_t kRowBytes = 128;
+constexpr std::int64_t kTypicalResidentItems = 384;
+
+bool Divides(std::int64_t divisor, std::int64_t value) {
+  return divisor > 0 && value % divisor == 0;
+}
+
+TileDemand TiledResources(const Sizes& sizes) {
+  const std::int64_t m = sizes.at("tile_m"), n = sizes.at("tile_n"), k = sizes.at("tile_k");
+  const std::int64_t item_m = sizes.at("item_m"), item_n = sizes.at("item_n");
+  const std::int64_t slices = sizes.at("slices");
+  TileDemand demand;
+  const std::int64_t items = demand.group_size = m / item_m * (n / item_n) * slices;
+  const std::int64_t a_floats = slices == 1 ? k * (m + 4) : m * (k + 4);
+  demand.local_memory = 4 * std::max(2 * (a_floats + k * n), slices > 1 ? slices * m * n : 0);
+  if (!Divides(4, item_m) || !Divides(4, item_n) || item_m * item_n > 128) {
+    demand.broken_rule = "item_m and item_n must be multiples of 4, with a product of at most 128";
+  } else if (!Divides(item_m, m) || !Divides(item_n, n) || !Divides(4 * slices, k)) {
+    demand.broken_rule = "item_m must divide tile_m, item_n tile_n, and 4 * slices tile_k";
+  } else if (!Divides(k / 4, items) || !Divides(n / 4, items) || !Divides(items, m * k / 4) ||
+             !Divides(items, n * k / 4)) {
+    demand.broken_rule = "the work-items cannot share the loads of a step evenly";
+  } else {
+    demand.resident = CeilDiv(kTypicalResidentItems, items);
+  }
+  return demand;
+}
+
+TileDemand MmaResources(const Sizes& sizes) {
+  const std::int64_t m = sizes.at("tile_m"), n = sizes.at("tile_n"), stages = sizes.at("stages");
+  TileDemand demand;
+  demand.group_size = kWarpgroup;
+  demand.local_memory = stages * (m + n) * kRowBytes;
+  demand.resident = m * n > 64 * 64 ? 2 : 3;
+  if (!Divides(32, m) || !Divides(64, n) || m * n > 128 * 128 || stages < 2) {
+    demand.broken_rule =
+        "tile_m must be a multiple of 32 and tile_n of 64, with a product of at most 16384, and "
+        "stages at least 2";
+  }
+  return demand;
+}
+
+TileDemand WgmmaResources(const Sizes& sizes) {
+  const std::int64_t m = sizes.at("tile_m"), n = sizes.at("tile_n"), stages = sizes.at("stages");
+  constexpr std::int64_t kBarrierBytes = 16;
+  TileDemand demand;
+  demand.group_size = kWarpgroup * (1 + m / 64);
+  demand.local_memory = stages * ((m + n) * kRowBytes + kBarrierBytes);
+  demand.resident = sizes.at("resident");
+  if ((m != 64 && m != 128) || !Divides(32, n) || n > 256 || stages < 2) {
+    demand.broken_rule =
+        "tile_m must be 64 or 128, tile_n a multiple of 32 up to 256, and stages at least 2";
+  }
+  return demand;
+}
+
+int TiledPriority(const Lowering& lowering, const GemmProblem& problem) {
+  if (!lowering.GpuShaped() || !TileChoice::Exists(lowering, "gemm_tiled", TiledResources)) return kCannotRun;
+  return GpuGemmPriority(problem, kPortablePriority);
+}
+
+int MmaPriority(const Lowering& lowering, const GemmProblem& problem) {
+  const bool able = lowering.device().compute_capability >= 80 && problem.out.type == ElementType::f16;
+  return able ? GpuGemmPriority(problem, kMmaPriority) : kCannotRun;
+}
+
+int WgmmaPriority(const Lowering& lowering, const GemmProblem& problem) {
+  const bool able = lowering.device().compute_capability == 90 && lowering.options().allow_wgmma &&
+                    problem.out.type == ElementType::f16;
+  return able ? GpuGemmPriority(problem, kWgmmaPriority) : kCannotRun;
+}
+
+void LowerTiled(Lowering& lowering, const GemmProblem& problem) {
+  const GpuGemm gemm(lowering, problem,
+                     {.type = problem.out.type, .panel_n = 32, .channel_multiple = 4});
+  lowering.Launch(gemm.Call("gemm_tiled.cl", "gemm_tiled", {}, TiledResources));
+}
+
+constexpr WeightPacking kTensorCorePacking = {.type = ElementType::f16,
+                                              .panel_n = 0,
+                                              .panel_k = 64,
+                                              .channel_multiple = 8,
+                                              .interleave_rows = true,
+                                              .swizzle = true};
+
+KernelCall MmaCall(const GpuGemm& gemm) {
+  return gemm.Call("gemm_mma.cl", "gemm_mma", {"nvidia_ptx.cl", "gemm_tensor_core.cl"}, MmaResources);
+}
+
+void LowerMma(Lowering& lowering, const GemmProblem& problem) {
+  lowering.Launch(MmaCall(GpuGemm(lowering, problem, kTensorCorePacking)));
+}
+
+void LowerWgmma(Lowering& lowering, const GemmProblem& problem) {
+  const GpuGemm gemm(lowering, problem, kTensorCorePacking);
+  lowering.Launch(gemm.Call("gemm_wgmma.cl", "gemm_wgmma",
+                            {"nvidia_ptx.cl", "gemm_tensor_core.cl", "hopper_ptx.cl"}, WgmmaResources)
+                      .NeedsSm90a()
+                      .Fallback(MmaCall(gemm)));
+}
+
+const GemmImplementation kTiled("portable", TiledPriority, LowerTiled);
+const GemmImplementation kMma("mma", MmaPriority, LowerMma);
+const GemmImplementation kWgmma("wgmma", WgmmaPriority, LowerWgmma);
+
+}  // namespace
+}  // namespace tonnage::plugin

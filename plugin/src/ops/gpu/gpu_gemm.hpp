@@ -1,0 +1,41 @@
+#pragma once
+
+#include "ops/gemm.hpp"
+#include "tuning/tile_choice.hpp"
+
+namespace tonnage::plugin {
+
+/// Whether every index into the tensor fits an int, with room for tiles that hang over its edges.
+bool HasSmallIndices(const Tensor& tensor);
+
+/// `priority`, or less where the GPU kernels cannot index the problem or would mostly pad it.
+int GpuGemmPriority(const GemmProblem& problem, int priority);
+
+/// A product whose operands are in the form that the kernels on gpu_gemm.cl read.
+class GpuGemm {
+ public:
+  /// Fills in all of a TileDemand but its tiles and steps.
+  using Resources = TileDemand (*)(const Sizes&);
+
+  /// Copies and packs the operands where needed. Loads and stores are of `packing.channel_multiple`
+  /// elements. A `packing.panel_n` of zero stands for all of n, rounded up to 32.
+  GpuGemm(Lowering& lowering, GemmProblem problem, WeightPacking packing);
+
+  /// `kernel` is the entry of `file`, which builds on gpu_gemm.cl and `includes`.
+  KernelCall Call(std::string_view file, std::string_view kernel,
+                  std::initializer_list<std::string_view> includes, Resources resources) const;
+
+ private:
+  void PairPixels();
+  void AlignImage();
+  void AddArguments(KernelCall& call) const;
+
+  Lowering& lowering_;
+  GemmProblem problem_;  ///< `w` packed, and in a convolution `a` as [image, y, x, group, channel]
+  std::int64_t width_;
+  std::uint64_t flops_;
+  std::string shape_;
+  std::int64_t nominal_m_;
+};
+
+}  // namespace tonnage::plugin

@@ -1,0 +1,95 @@
+"""The benchmark's networks: built with seeded random weights, and exported to ONNX."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+import torchvision
+
+TOKENS = 128
+VOCABULARY = 30522
+
+
+class Bert(torch.nn.Module):
+    """BERT-base, with tensors for its inputs and its one output."""
+
+    def __init__(self) -> None:
+        import transformers  # Slow to import, and only this network needs it.
+
+        super().__init__()
+        self.encoder = transformers.BertModel(transformers.BertConfig(), add_pooling_layer=False)
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+        # A ready-made additive mask spares the library's check for padding, which reads the
+        # device and so cannot be captured in a CUDA graph.
+        dtype = self.encoder.dtype
+        mask = (1.0 - attention_mask[:, None, None, :].to(dtype)) * torch.finfo(dtype).min
+        return self.encoder(input_ids=input_ids, attention_mask=mask).last_hidden_state
+
+
+def _calibrated(network: torch.nn.Module) -> torch.nn.Module:
+    """Gives batch norms real statistics; without them activations vanish or overflow f16."""
+    for name, layer in network.named_modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+            # Small residual branches and mostly open activations, as training leaves them.
+            # Otherwise a random network amplifies rounding errors layer by layer.
+            torch.nn.init.constant_(layer.weight, 0.2 if name.endswith("bn3") else 1.0)
+            torch.nn.init.uniform_(layer.bias, 0.5, 1.5)
+    with torch.no_grad():
+        network.train()(torch.randn(4, 3, 224, 224))
+    return network
+
+
+def _vit() -> torch.nn.Module:
+    network = torchvision.models.vit_b_16()
+    torch.nn.init.normal_(network.heads.head.weight, std=0.02)  # It starts as zeros.
+    return network
+
+
+BUILDERS: dict[str, Callable[[], torch.nn.Module]] = {
+    "resnet50": lambda: _calibrated(torchvision.models.resnet50()),
+    "mobilenet_v2": lambda: _calibrated(torchvision.models.mobilenet_v2()),
+    "vit_b_16": _vit,
+    "bert_base": Bert,
+    # No kernel or default was tuned on these two.
+    "googlenet": lambda: _calibrated(
+        torchvision.models.googlenet(aux_logits=False, init_weights=True)
+    ),
+    "convnext_tiny": torchvision.models.convnext_tiny,
+}
+
+
+def build(name: str) -> torch.nn.Module:
+    """The same weights in every process."""
+    torch.manual_seed(0)
+    return BUILDERS[name]().eval()
+
+
+def sample_inputs(name: str, batch: int) -> dict[str, torch.Tensor]:
+    """The same inputs in every process."""
+    random = torch.Generator().manual_seed(batch)
+    if name != "bert_base":
+        return {"image": torch.randn(batch, 3, 224, 224, generator=random)}
+    lengths = torch.randint(TOKENS // 2, TOKENS + 1, (batch, 1), generator=random)
+    return {
+        "input_ids": torch.randint(VOCABULARY, (batch, TOKENS), generator=random),
+        "attention_mask": (torch.arange(TOKENS) < lengths).long(),
+    }
+
+
+def export(name: str, network: torch.nn.Module, path: Path) -> None:
+    """Writes `network` as ONNX with a dynamic batch."""
+    inputs = sample_inputs(name, 2)
+    torch.onnx.export(
+        network,
+        tuple(inputs.values()),
+        str(path),
+        input_names=list(inputs),
+        output_names=["output"],
+        dynamic_axes={tensor: {0: "batch"} for tensor in [*inputs, "output"]},
+        opset_version=17,
+        dynamo=False,
+    )
