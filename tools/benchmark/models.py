@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
 import torch
 import torchvision
+import transformers
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from .cases import PRODUCTS
 
 TOKENS = 128
 VOCABULARY = 30522
+PRODUCTS_IN_A_RUN = 10
 
 
 class Bert(torch.nn.Module):
     """BERT-base, with tensors for its inputs and its one output."""
 
     def __init__(self) -> None:
-        import transformers  # Slow to import, and only this network needs it.
-
         super().__init__()
         self.encoder = transformers.BertModel(transformers.BertConfig(), add_pooling_layer=False)
 
@@ -27,6 +32,17 @@ class Bert(torch.nn.Module):
         dtype = self.encoder.dtype
         mask = (1.0 - attention_mask[:, None, None, :].to(dtype)) * torch.finfo(dtype).min
         return self.encoder(input_ids=input_ids, attention_mask=mask).last_hidden_state
+
+
+class Products(torch.nn.Module):
+    """Several f16 matrix products, so that the cost of starting a run is spread thin."""
+
+    def __init__(self, n: int, k: int) -> None:
+        super().__init__()
+        self.linear = torch.nn.Linear(k, n, bias=False, dtype=torch.float16)
+
+    def forward(self, *operands: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return tuple(self.linear(operand) for operand in operands)
 
 
 def _calibrated(network: torch.nn.Module) -> torch.nn.Module:
@@ -65,12 +81,15 @@ BUILDERS: dict[str, Callable[[], torch.nn.Module]] = {
 def build(name: str) -> torch.nn.Module:
     """The same weights in every process."""
     torch.manual_seed(0)
-    return BUILDERS[name]().eval()
+    return (Products(*PRODUCTS[name]) if name in PRODUCTS else BUILDERS[name]()).eval()
 
 
 def sample_inputs(name: str, batch: int) -> dict[str, torch.Tensor]:
     """The same inputs in every process."""
     random = torch.Generator().manual_seed(batch)
+    if name in PRODUCTS:
+        operand = torch.randn(batch, PRODUCTS[name][1], generator=random).half()
+        return {f"a{i}": operand.roll(i, 0) for i in range(PRODUCTS_IN_A_RUN)}
     if name != "bert_base":
         return {"image": torch.randn(batch, 3, 224, 224, generator=random)}
     lengths = torch.randint(TOKENS // 2, TOKENS + 1, (batch, 1), generator=random)
@@ -80,16 +99,22 @@ def sample_inputs(name: str, batch: int) -> dict[str, torch.Tensor]:
     }
 
 
-def export(name: str, network: torch.nn.Module, path: Path) -> None:
-    """Writes `network` as ONNX with a dynamic batch."""
+def export(name: str, path: Path) -> float:
+    """Writes a network as ONNX with a dynamic batch. Returns the operations of one sample."""
+    network = build(name)
     inputs = sample_inputs(name, 2)
-    torch.onnx.export(
-        network,
-        tuple(inputs.values()),
-        str(path),
-        input_names=list(inputs),
-        output_names=["output"],
-        dynamic_axes={tensor: {0: "batch"} for tensor in [*inputs, "output"]},
-        opset_version=17,
-        dynamo=False,
-    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They are about tracing, and the outputs are checked.
+        torch.onnx.export(
+            network,
+            tuple(inputs.values()),
+            str(path),
+            input_names=list(inputs),
+            dynamic_axes={tensor: {0: "batch"} for tensor in inputs},
+            opset_version=17,
+            dynamo=False,
+        )
+    # The counter does not see into fused attention.
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        network(*sample_inputs(name, 1).values())
+    return float(counter.get_total_flops())

@@ -38,6 +38,7 @@ class Grammar {
     AddMemory();
     AddEstimate();
     AddBench();
+    AddTune();
     app_.footer(kFooter);
   }
 
@@ -117,6 +118,20 @@ class Grammar {
     command.add_flag("--no_warmup", bench.no_warmup, "Time the first inferences too");
     AddImageOptions(command);
     AddLoadOptions(command, /*config_may_be_a_file=*/true);
+  }
+
+  void AddTune() {
+    CLI::App& command =
+        AddCommand("tune", Tune, "Search a model's tile and work-group sizes on a device",
+                   "  tonnage tune model.onnx -d GPU -b 32 -o tuning.json\n"
+                   "  tonnage bench -m model.onnx -d GPU -b 32 -c TUNING_FILE=tuning.json");
+    command.add_option("MODEL", options_.models, "OpenVINO IR or ONNX")->required()->expected(1);
+    command.add_option("-o,--output", options_.output, "The file to add to (default tuning.json)")
+        ->type_name("FILE");
+    AddRepeatable(command, "-i,--input", options_.inputs, "NAME=FILE", "By default, random data");
+    command.add_option("--data_shape", options_.bench.data_shape, "Shapes to feed a dynamic model")
+        ->type_name("NAME[1,8]");
+    AddLoadOptions(command);
   }
 
   CLI::App& AddCommand(const char* name, void (*function)(const Options&), const char* summary,

@@ -10,5 +10,6 @@ void Run(const Options& options);
 void Memory(const Options& options);
 void Estimate(const Options& options);
 void Bench(const Options& options);
+void Tune(const Options& options);
 
 }  // namespace tonnage::cli

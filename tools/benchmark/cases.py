@@ -1,0 +1,42 @@
+"""What the benchmark runs, and where each case keeps its files."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+NETWORKS = ["resnet50", "mobilenet_v2", "vit_b_16", "bert_base"]
+UNTUNED_NETWORKS = ["googlenet", "convnext_tiny"]
+
+# Plain matrix products, as (n, k). Their batch is m.
+PRODUCTS = {f"product_{n}x{k}": (n, k) for n, k in [(4096, 4096), (3072, 768), (768, 3072)]}
+PRODUCT_ROWS = 4096
+
+# The largest relative L2 error against an f32 peer.
+TOLERANCES = {"f32": 1e-3, "f16": 2e-2}
+
+
+@dataclass(frozen=True)
+class Case:
+    network: str
+    batch: int
+    precision: str
+    root: Path
+
+    @property
+    def model(self) -> Path:
+        return self.root / f"{self.network}.onnx"
+
+    @property
+    def folder(self) -> Path:
+        return self.root / f"{self.network}_{self.batch}_{self.precision}"
+
+    @property
+    def input_folder(self) -> Path:
+        """Holds NAME.npy for each input."""
+        return self.folder / "inputs"
+
+    @property
+    def expected(self) -> Path:
+        """The first output, as a peer computed it in f32."""
+        return self.folder / "expected.npy"

@@ -1,0 +1,157 @@
+"""Times the other runtimes. Each function here runs in a process of its own."""
+
+from __future__ import annotations
+
+import copy
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+import torch
+
+from . import models
+from .cases import Case
+
+Figures = dict[str, Any]
+# Entering it waits until nothing else of the benchmark is using the device.
+Turn = AbstractContextManager[None]
+
+
+def median_ms(run: Callable[[], object], seconds: float) -> float:
+    """Wall-clock time of one whole run, as `tonnage bench` measures it."""
+    run()
+    times: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while len(times) < 5 or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times)
+
+
+def save_inputs(case: Case) -> dict[str, torch.Tensor]:
+    inputs = models.sample_inputs(case.network, case.batch)
+    case.input_folder.mkdir(parents=True, exist_ok=True)
+    for name, tensor in inputs.items():
+        np.save(case.input_folder / f"{name}.npy", tensor.numpy())
+    return inputs
+
+
+def _first(outputs: torch.Tensor | tuple[torch.Tensor, ...]) -> torch.Tensor:
+    return outputs[0] if isinstance(outputs, tuple) else outputs
+
+
+def _on_gpu(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    tensor = tensor.to(dtype) if tensor.is_floating_point() else tensor
+    if dtype == torch.float16 and tensor.dim() == 4:
+        tensor = tensor.contiguous(memory_format=torch.channels_last)
+    return tensor.cuda()
+
+
+def _use_real_f32() -> None:
+    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = False
+
+
+def _peak_beyond_weights(network: torch.nn.Module, inputs: list[torch.Tensor]) -> int:
+    for _ in range(3):  # cuDNN's search for algorithms is not part of the peak.
+        network(*inputs)
+    torch.cuda.reset_peak_memory_stats()
+    network(*inputs)
+    weights = sum(tensor.nbytes for tensor in network.state_dict().values())
+    return int(torch.cuda.max_memory_allocated() - weights)
+
+
+def _time_graph(
+    network: torch.nn.Module, inputs: list[torch.Tensor], host: list[torch.Tensor], seconds: float
+) -> Figures:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        output = _first(network(*inputs))
+    pinned = [tensor.pin_memory() for tensor in host]
+    result = torch.empty(output.shape, pin_memory=True)
+
+    def on_device() -> None:
+        graph.replay()
+        torch.cuda.synchronize()
+
+    def host_to_host() -> None:
+        for target, source in zip(inputs, pinned, strict=True):
+            target.copy_(source.cuda(non_blocking=True))
+        graph.replay()
+        result.copy_(output.float(), non_blocking=True)
+        torch.cuda.synchronize()
+
+    return {"ms": median_ms(on_device, seconds), "host_ms": median_ms(host_to_host, seconds)}
+
+
+def time_on_gpu(case: Case, seconds: float, turn: Turn) -> Figures:
+    """PyTorch by CUDA-graph replay: channels-last in f16, and without TF32 in f32."""
+    _use_real_f32()
+    torch.backends.cudnn.benchmark = True
+    original = models.build(case.network)
+    host = list(save_inputs(case).values())
+    dtype = torch.float16 if case.precision == "f16" else torch.float32
+    network = copy.deepcopy(original).to(dtype).cuda()
+    if dtype == torch.float16:
+        network = network.to(memory_format=torch.channels_last)
+    inputs = [_on_gpu(tensor, dtype) for tensor in host]
+    with torch.no_grad():
+        with turn:
+            figures = {"beyond_weights": _peak_beyond_weights(network, inputs)}
+            figures |= _time_graph(network, inputs, host, seconds)
+        torch.backends.cudnn.benchmark = False
+        expected = original.float().cuda()(*(_on_gpu(tensor, torch.float32) for tensor in host))
+    np.save(case.expected, _first(expected).cpu().numpy())
+    return {"PyTorch": figures}
+
+
+def time_on_cpu(case: Case, seconds: float, turn: Turn) -> Figures:
+    """ONNX Runtime and OpenVINO in f32, each with its default threads."""
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It would send a report.
+    import onnxruntime
+    import openvino
+
+    inputs = {name: tensor.numpy() for name, tensor in save_inputs(case).items()}
+    options = onnxruntime.SessionOptions()
+    options.add_free_dimension_override_by_name("batch", case.batch)
+    session = onnxruntime.InferenceSession(case.model, options, ["CPUExecutionProvider"])
+    np.save(case.expected, session.run(None, inputs)[0])
+    core = openvino.Core()
+    model = core.read_model(case.model)
+    model.reshape({name: list(value.shape) for name, value in inputs.items()})
+    compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    request = compiled.create_infer_request()
+    with turn:
+        return {
+            "ONNX Runtime": {"ms": median_ms(lambda: session.run(None, inputs), seconds)},
+            "OpenVINO": {"ms": median_ms(lambda: request.infer(inputs), seconds)},
+        }
+
+
+def ceilings(on_gpu: bool) -> Figures:
+    """The device's measured limits: a large matrix product, and a large copy."""
+    _use_real_f32()
+    device, size, repeats = ("cuda", 8192, 5) if on_gpu else ("cpu", 2048, 1)
+
+    def per_second(operation: Callable[..., object], *operands: torch.Tensor) -> float:
+        def run() -> None:
+            for _ in range(repeats):
+                operation(*operands)
+            if on_gpu:
+                torch.cuda.synchronize()
+
+        return 1000 * repeats / median_ms(run, 0.0)
+
+    figures: Figures = {"torch": torch.__version__}
+    for precision in ["f16", "f32"] if on_gpu else ["f32"]:
+        dtype = torch.float16 if precision == "f16" else torch.float32
+        matrix = torch.randn(size, size, device=device, dtype=dtype)
+        figures[precision] = 2 * size**3 * per_second(torch.mm, matrix, matrix)
+    source = torch.randn(1 << 26, device=device)
+    figures["bytes"] = 2 * source.nbytes * per_second(torch.empty_like(source).copy_, source)
+    return figures

@@ -1,0 +1,131 @@
+"""Prints the benchmark's results as Markdown tables, and draws its chart."""
+
+from __future__ import annotations
+
+import statistics
+from pathlib import Path
+from typing import Any
+
+from .cases import PRODUCTS
+
+Row = dict[str, Any]
+MIB = 1 << 20
+TITLES = {
+    "resnet50": "ResNet-50",
+    "mobilenet_v2": "MobileNetV2",
+    "vit_b_16": "ViT-B/16",
+    "bert_base": "BERT-base",
+    "googlenet": "GoogLeNet",
+    "convnext_tiny": "ConvNeXt-T",
+}
+
+
+def _print_table(title: str, rows: list[dict[str, str]]) -> None:
+    if not rows:
+        return
+    widths = [max(len(row[name]) for row in [{name: name}, *rows]) for name in rows[0]]
+    lines = [list(rows[0]), ["-" * width for width in widths], *(list(r.values()) for r in rows)]
+    print(f"\n{title}\n")
+    for line in lines:
+        cells = (cell.ljust(width) for cell, width in zip(line, widths, strict=True))
+        print("|", " | ".join(cells), "|")
+
+
+def _case(row: Row) -> dict[str, str]:
+    return {"Network": TITLES[row["network"]], "Type": row["precision"], "Batch": str(row["batch"])}
+
+
+def speedup(row: Row, peer: str) -> float:
+    return float(row["peers"][peer]["ms"] / row["tonnage"]["ms"])
+
+
+def _speed(row: Row, ceilings: Row) -> dict[str, str]:
+    ours = row["tonnage"]
+    cells = _case(row) | {"Tonnage ms": f"{ours['ms']:.3f}"}
+    for peer, figures in row["peers"].items():
+        cells |= {f"{peer} ms": f"{figures['ms']:.3f}", f"× {peer}": f"{speedup(row, peer):.2f}"}
+    # No run can do less than the arithmetic, or than reading the weights once.
+    floor = max(row["flops"] / ceilings[row["precision"]], ours["weights"] / ceilings["bytes"])
+    return cells | {
+        "Launches": str(ours["launches"]),
+        "Roofline": f"{1000 * floor / ours['ms']:.0%}",
+        "Error": f"{row['error']:.0e}",
+    }
+
+
+def _host_and_memory(row: Row) -> dict[str, str]:
+    ours, theirs = row["tonnage"], row["peers"]["PyTorch"]
+    return _case(row) | {
+        "Tonnage ms": f"{ours['host_ms']:.3f}",
+        "PyTorch ms": f"{theirs['host_ms']:.3f}",
+        "Tonnage MiB": f"{ours['beyond_weights'] / MIB:.1f}",
+        "PyTorch MiB": f"{theirs['beyond_weights'] / MIB:.1f}",
+        "Memory ratio": f"{ours['beyond_weights'] / theirs['beyond_weights']:.2f}",
+    }
+
+
+def _product(row: Row) -> dict[str, str]:
+    return {
+        "M × N × K": " × ".join(map(str, (row["batch"], *PRODUCTS[row["network"]]))),
+        "Tonnage": f"{row['flops'] / row['tonnage']['ms'] / 1e9:.0f}",
+        "cuBLAS": f"{row['flops'] / row['peers']['PyTorch']['ms'] / 1e9:.0f}",
+        "Ratio": f"{speedup(row, 'PyTorch'):.2f}",
+    }
+
+
+def _adaptation(row: Row) -> dict[str, str]:
+    return _case(row) | {
+        "Budget MiB": f"{row['budget'] / MIB:.1f}",
+        "Free ms": f"{row['free_ms']:.2f}",
+        "Adapted ms": f"{row['ms']:.2f}",
+        "What ADAPT did": "; ".join(row["adaptations"]),
+    }
+
+
+def _networks(results: Row) -> list[Row]:
+    return [row for row in results["rows"] if row["network"] not in PRODUCTS]
+
+
+def print_results(results: Row) -> None:
+    rows = _networks(results)
+    print(results["device"])
+    _print_table("Median latency", [_speed(row, results["ceilings"]) for row in rows])
+    print()
+    for precision in dict.fromkeys(row["precision"] for row in rows):
+        for peer in rows[0]["peers"]:
+            ratios = [speedup(row, peer) for row in rows if row["precision"] == precision]
+            mean = statistics.geometric_mean(ratios)
+            print(f"{precision}: {mean:.2f} × {peer} (geometric mean), lowest {min(ratios):.2f}")
+    _print_table(
+        "Host-to-host latency, and peak device memory beyond the weights",
+        [_host_and_memory(row) for row in rows if "PyTorch" in row["peers"]],
+    )
+    products = [_product(row) for row in results["rows"] if row["network"] in PRODUCTS]
+    _print_table("f16 matrix product, TFLOP/s", products)
+    _print_table("Within a memory budget", [_adaptation(row) for row in results["adapt"]])
+    if start := results["start"]:
+        print(f"\nResNet-50, file to result: {start['cold']:.2f} s cold, {start['warm']:.2f} s warm")
+
+
+def draw_chart(results: Row, path: Path) -> None:
+    """Bars of speed relative to the first peer, with a panel for each precision."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    rows = _networks(results)
+    peer = next(iter(rows[0]["peers"]))
+    precisions = list(dict.fromkeys(row["precision"] for row in rows))
+    height = 1.3 + 0.3 * len(rows) / len(precisions)
+    figure = Figure(figsize=(2 + 3.5 * len(precisions), height), layout="constrained")
+    panels = figure.subplots(1, len(precisions), sharex=True, sharey=True, squeeze=False)[0]
+    for panel, precision in zip(panels, precisions, strict=True):
+        shown = [row for row in reversed(rows) if row["precision"] == precision]
+        labels = [f"{TITLES[row['network']]}, batch {row['batch']}" for row in shown]
+        bars = panel.barh(labels, [speedup(row, peer) for row in shown], color="#2a6f97")
+        panel.bar_label(bars, fmt="%.2f×", padding=3)
+        panel.axvline(1, color="#999999", linewidth=1, zorder=0)
+        panel.set(title=precision, xlabel=f"speed relative to {peer}", xmargin=0.18)
+        panel.spines[["top", "right"]].set_visible(False)
+    figure.suptitle(f"Tonnage on {results['device']}")
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        figure.savefig(path)
