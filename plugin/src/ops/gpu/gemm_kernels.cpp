@@ -54,6 +54,7 @@ TileDemand MmaResources(const Sizes& sizes) {
 TileDemand WgmmaResources(const Sizes& sizes) {
   const std::int64_t m = sizes.at("tile_m"), n = sizes.at("tile_n"), stages = sizes.at("stages");
   constexpr std::int64_t kBarrierBytes = 16;
+  constexpr std::int64_t kOtherRegisters = 32;  // beside the accumulators
   TileDemand demand;
   demand.group_size = kWarpgroup * (1 + m / 64);
   demand.local_memory = stages * ((m + n) * kRowBytes + kBarrierBytes);
@@ -61,6 +62,8 @@ TileDemand WgmmaResources(const Sizes& sizes) {
   if ((m != 64 && m != 128) || !Divides(32, n) || n > 256 || stages < 2) {
     demand.broken_rule =
         "tile_m must be 64 or 128, tile_n a multiple of 32 up to 256, and stages at least 2";
+  } else if (demand.resident * demand.group_size * (n / 2 + kOtherRegisters) > kRegistersInAUnit) {
+    demand.broken_rule = "so many resident work-groups would not have enough registers";
   }
   return demand;
 }

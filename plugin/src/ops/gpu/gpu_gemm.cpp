@@ -7,6 +7,7 @@ namespace {
 
 constexpr std::int64_t kIndexLimit = INT32_MAX - (1 << 24);
 constexpr std::int64_t kTensorCoreStep = 64;
+constexpr std::int64_t kMostRegisters = 255;
 constexpr int kExtentsLength = 10;
 constexpr int kWindowLength = 14;
 
@@ -117,16 +118,20 @@ KernelCall GpuGemm::Call(std::string_view file, std::string_view kernel,
   });
   KernelCall call(file, std::string(kernel));
   choice.AddTo(call);
+  call.Define("VARIANT", lowering_.Tuned("gemm.variant", 0, 0, 4096));
   AddArguments(call);
   call.Include("gpu_storage.cl").Include("gpu_gemm.cl");
   for (const std::string_view include : includes) call.Include(include);
 
   // With a count of resident work-groups, each of them loops over tiles.
   std::int64_t groups = TileCount(problem_, problem_.m, choice.sizes());
+  const std::int64_t group_size = resources(choice.sizes()).group_size;
   if (const std::int64_t resident = ValueOr(choice.sizes(), "resident", 0)) {
     groups = std::min(groups, resident * lowering_.device().compute_units);
+    const std::int64_t registers = kRegistersInAUnit / (resident * group_size) / 8 * 8;
+    call.BuildOption(fmt::format("-cl-nv-maxrregcount={}", std::min(registers, kMostRegisters)));
   }
-  call.Groups({groups, 1, 1}, {resources(choice.sizes()).group_size, 1, 1}).Flops(flops_);
+  call.Groups({groups, 1, 1}, {group_size, 1, 1}).Flops(flops_);
   return call;
 }
 
