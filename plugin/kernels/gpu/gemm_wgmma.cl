@@ -100,6 +100,7 @@ INLINE void consume(const Problem* p, Tile tile, int consumer, int steps, Ring* 
 kernel __attribute__((reqd_work_group_size(128 + 128 * CONSUMERS, 1, 1))) void gemm_wgmma(
     GEMM_PARAMETERS) {
   local uchar memory[STAGES * (STAGE_BYTES + 16)] __attribute__((aligned(1024)));
+  KEEP_RESIDENT(RESIDENT);
   const Problem p = GEMM_PROBLEM;
   Ring ring = {LOCAL_ADDRESS(memory), 0, 0};
   if (get_local_id(0) < STAGES) {

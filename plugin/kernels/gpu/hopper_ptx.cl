@@ -3,6 +3,10 @@
 
 #define HOPPER(text) "/*X " text " X*/"
 
+// Holds the compiler to the registers that let so many work-groups share a compute unit. The
+// program cache moves this directive to the kernel's header.
+#define KEEP_RESIDENT(count) asm volatile("/*HEADER .minnctapersm %0 HEADER*/" ::"n"(count))
+
 // A barrier in local memory completes a phase when its arrivals, and the bytes it expects, are in.
 INLINE void barrier_init(uint at, int arrivals) {
   asm volatile(HOPPER("mbarrier.init.shared::cta.b64 [%0], %1;")::"r"(at), "r"(arrivals)

@@ -9,6 +9,7 @@ constexpr int kMmaPriority = 30;
 constexpr int kWgmmaPriority = 40;
 
 constexpr std::int64_t kWarpgroup = 128;
+constexpr std::int64_t kRegistersInAUnit = 65536;
 constexpr std::int64_t kRowBytes = 128;
 constexpr std::int64_t kTypicalResidentItems = 384;
 
@@ -69,12 +70,14 @@ TileDemand WgmmaResources(const Sizes& sizes) {
 }
 
 int TiledPriority(const Lowering& lowering, const GemmProblem& problem) {
-  if (!lowering.GpuShaped() || !TileChoice::Exists(lowering, "gemm_tiled", TiledResources)) return kCannotRun;
+  if (!lowering.GpuShaped() || !TileChoice::Exists(lowering, "gemm_tiled", TiledResources))
+    return kCannotRun;
   return GpuGemmPriority(problem, kPortablePriority);
 }
 
 int MmaPriority(const Lowering& lowering, const GemmProblem& problem) {
-  const bool able = lowering.device().compute_capability >= 80 && problem.out.type == ElementType::f16;
+  const bool able =
+      lowering.device().compute_capability >= 80 && problem.out.type == ElementType::f16;
   return able ? GpuGemmPriority(problem, kMmaPriority) : kCannotRun;
 }
 
@@ -98,7 +101,8 @@ constexpr WeightPacking kTensorCorePacking = {.type = ElementType::f16,
                                               .swizzle = true};
 
 KernelCall MmaCall(const GpuGemm& gemm) {
-  return gemm.Call("gemm_mma.cl", "gemm_mma", {"nvidia_ptx.cl", "gemm_tensor_core.cl"}, MmaResources);
+  return gemm.Call("gemm_mma.cl", "gemm_mma", {"nvidia_ptx.cl", "gemm_tensor_core.cl"},
+                   MmaResources);
 }
 
 void LowerMma(Lowering& lowering, const GemmProblem& problem) {
@@ -108,7 +112,8 @@ void LowerMma(Lowering& lowering, const GemmProblem& problem) {
 void LowerWgmma(Lowering& lowering, const GemmProblem& problem) {
   const GpuGemm gemm(lowering, problem, kTensorCorePacking);
   lowering.Launch(gemm.Call("gemm_wgmma.cl", "gemm_wgmma",
-                            {"nvidia_ptx.cl", "gemm_tensor_core.cl", "hopper_ptx.cl"}, WgmmaResources)
+                            {"nvidia_ptx.cl", "gemm_tensor_core.cl", "hopper_ptx.cl"},
+                            WgmmaResources)
                       .NeedsSm90a()
                       .Fallback(MmaCall(gemm)));
 }

@@ -7,7 +7,6 @@ namespace {
 
 constexpr std::int64_t kIndexLimit = INT32_MAX - (1 << 24);
 constexpr std::int64_t kTensorCoreStep = 64;
-constexpr std::int64_t kMostRegisters = 255;
 constexpr int kExtentsLength = 10;
 constexpr int kWindowLength = 14;
 
@@ -45,7 +44,8 @@ int GpuGemmPriority(const GemmProblem& problem, int priority) {
                          a.Count() / channels * RoundUp(channels, 8) < kIndexLimit &&
                          problem.w.shape[0] * RoundUp(problem.n, 32) * padded_k < kIndexLimit;
   if (!indexable) return kCannotRun;
-  const bool many_tiny_matrices = problem.batch > 1 && (problem.n < 4 || problem.n * problem.k < 64);
+  const bool many_tiny_matrices =
+      problem.batch > 1 && (problem.n < 4 || problem.n * problem.k < 64);
   return many_tiny_matrices ? kOnlyIfForced : priority;
 }
 
@@ -64,7 +64,8 @@ GpuGemm::GpuGemm(Lowering& lowering, GemmProblem problem, WeightPacking packing)
   } else {
     problem_.a = lowering.AlignedRows(problem_.a, problem_.out.type, width_);
     problem_.k = problem_.a.shape.back();
-    problem_.w = problem_.w.Reshaped({problem_.w.shape[0], problem_.n, 1, 1, problem_.w.shape[2]}).value();
+    problem_.w =
+        problem_.w.Reshaped({problem_.w.shape[0], problem_.n, 1, 1, problem_.w.shape[2]}).value();
   }
   if (packing.panel_n == 0) packing.panel_n = RoundUp(problem_.n, 32);
   const std::int64_t weight_batches = problem_.w.shape[0];
@@ -103,7 +104,8 @@ void GpuGemm::AlignImage() {
   Shape grouped = problem_.a.shape;
   grouped.back() = problem_.batch;
   grouped.push_back(problem_.a.shape.back() / problem_.batch);
-  problem_.a = lowering_.AlignedRows(problem_.a.Reshaped(grouped).value(), problem_.out.type, width_);
+  problem_.a =
+      lowering_.AlignedRows(problem_.a.Reshaped(grouped).value(), problem_.out.type, width_);
   problem_.k = problem_.conv->kernel[0] * problem_.conv->kernel[1] * problem_.a.shape.back();
 }
 
@@ -128,8 +130,6 @@ KernelCall GpuGemm::Call(std::string_view file, std::string_view kernel,
   const std::int64_t group_size = resources(choice.sizes()).group_size;
   if (const std::int64_t resident = ValueOr(choice.sizes(), "resident", 0)) {
     groups = std::min(groups, resident * lowering_.device().compute_units);
-    const std::int64_t registers = kRegistersInAUnit / (resident * group_size) / 8 * 8;
-    call.BuildOption(fmt::format("-cl-nv-maxrregcount={}", std::min(registers, kMostRegisters)));
   }
   call.Groups({groups, 1, 1}, {group_size, 1, 1}).Flops(flops_);
   return call;
@@ -148,9 +148,9 @@ void GpuGemm::AddArguments(KernelCall& call) const {
             kExtentsLength);
   Shape window(kWindowLength, 1);
   if (conv) {
-    window = {a.shape[1],           a.shape[2],           a.strides[0],       a.strides[1],
-              a.shape[4],           conv->output[0],      conv->output[1],    conv->kernel[1],
-              conv->strides[0],     conv->strides[1],     conv->pads_before[0], conv->pads_before[1],
+    window = {a.shape[1],         a.shape[2],        a.strides[0],         a.strides[1],
+              a.shape[4],         conv->output[0],   conv->output[1],      conv->kernel[1],
+              conv->strides[0],   conv->strides[1],  conv->pads_before[0], conv->pads_before[1],
               conv->dilations[0], conv->dilations[1]};
   }
   call.Ints(window, kWindowLength);

@@ -5,8 +5,6 @@
 
 namespace tonnage::plugin {
 
-inline constexpr std::int64_t kRegistersInAUnit = 65536;  ///< on NVIDIA
-
 /// Whether every index into the tensor fits an int, with room for tiles that hang over its edges.
 bool HasSmallIndices(const Tensor& tensor);
 
