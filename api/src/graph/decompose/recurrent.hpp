@@ -3,11 +3,12 @@
 #include <functional>
 
 #include "graph/functions.hpp"
+#include "graph/ops/recurrence.hpp"
 
 namespace tonnage::graph {
 
 /// Gates are in ONNX's order: i, o, f, c for an LSTM, and z, r, h for a GRU.
-enum class Cell : std::uint8_t { kRnn, kGru, kLstm };
+using ops::Cell;
 
 using Activation = std::function<Value(Value)>;
 

@@ -1,3 +1,4 @@
+#include "graph/ops/bit_cast.hpp"
 #include "onnx/translators/support.hpp"
 
 namespace tonnage::onnx {
@@ -83,6 +84,10 @@ void Cast(Translation& t) { t.SetOutput(Convert(t.Input(0), TypeAttribute(t, "to
 
 void CastLike(Translation& t) { t.SetOutput(Convert(t.Input(0), t.Input(1).type())); }
 
+void BitCast(Translation& t) {
+  t.SetOutput(Emit(ops::BitCast{TypeAttribute(t, "to")}, {t.Input(0)}));
+}
+
 Value Exponential(Value x, double alpha, Value exponent) {
   return Select(Apply(kLess, x, 0.0), (Apply(kExp, exponent) - 1.0) * alpha, x);
 }
@@ -136,6 +141,11 @@ void Shrink(Translation& t) {
   t.SetOutput(Convert(Select(Apply(kLess, x, -lambda), x + bias, above), t.Input(0).type()));
 }
 
+void Binarizer(Translation& t) {
+  const Value x = t.Input(0);
+  t.SetOutput(Convert(Apply(kLess, t.Float("threshold", 0), Widen(x)), x.type()));
+}
+
 void Identity(Translation& t) { t.SetOutput(t.Input(0)); }
 
 void Dropout(Translation& t) {
@@ -160,6 +170,7 @@ const TranslatorTable kTable(Dialect::kOnnx, {{"Abs", Unary<kAbs>},
                                               {"Asinh", Unary<kAsinh>},
                                               {"Atan", Unary<kAtan>},
                                               {"Atanh", Unary<kAtanh>},
+                                              {"BitCast", BitCast},
                                               {"BitShift", BitShift},
                                               {"BitwiseAnd", Binary<kAnd>},
                                               {"BitwiseNot", Unary<kNot>},
@@ -221,7 +232,8 @@ const TranslatorTable kTable(Dialect::kOnnx, {{"Abs", Unary<kAbs>},
                                               {"Tanh", Unary<kTanh>},
                                               {"ThresholdedRelu", ThresholdedRelu},
                                               {"Where", Where},
-                                              {"Xor", Binary<kXor>}});
+                                              {"Xor", Binary<kXor>},
+                                              {"ai.onnx.ml.Binarizer", Binarizer}});
 
 }  // namespace
 }  // namespace tonnage::onnx

@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "graph/decompose/indexing.hpp"
+#include "graph/decompose/noise.hpp"
+#include "graph/hash.hpp"
 #include "onnx/translators/support.hpp"
 
 namespace tonnage::onnx {
@@ -69,9 +71,24 @@ void Trilu(Translation& t) {
   t.SetOutput(Select(kept, x, 0.0));
 }
 
+void SetNoise(Translation& t, const Shape& shape, ElementType fallback) {
+  // Nodes with no seed of their own must still differ from each other.
+  const std::string seed = t.Has("seed") ? fmt::format("{}", t.Float("seed")) : t.node().name;
+  const auto hash = Hasher("noise").Bytes(seed.data(), seed.size()).value();
+  const Value noise = NormalNoise(t.builder(), shape, static_cast<std::uint32_t>(hash));
+  t.SetOutput(Convert(noise * t.Float("scale", 1) + t.Float("mean", 0),
+                      TypeAttribute(t, "dtype", fallback)));
+}
+
+void RandomNormal(Translation& t) { SetNoise(t, t.IntList("shape"), ElementType::f32); }
+
+void RandomNormalLike(Translation& t) { SetNoise(t, t.Input(0).shape(), t.Input(0).type()); }
+
 const TranslatorTable kTable(Dialect::kOnnx, {{"Constant", ConstantOp},
                                               {"ConstantOfShape", ConstantOfShape},
                                               {"EyeLike", EyeLike},
+                                              {"RandomNormal", RandomNormal},
+                                              {"RandomNormalLike", RandomNormalLike},
                                               {"Range", Range},
                                               {"Trilu", Trilu}});
 

@@ -1,0 +1,62 @@
+// Samples [n, channels, (depth), height, width] at the points of a grid with AXES coordinates each.
+// A work-item makes `share` channels of one point.
+
+enum { ZEROS, EDGE, REFLECT };
+
+// The taps along one axis. One that reads nothing has the index -1.
+typedef struct {
+  int index[TAPS];
+  float weight[TAPS];
+} Taps;
+
+INLINE int inside(int index, int size, int border, int align_corners) {
+  if (index >= 0 && index < size) return index;
+  if (border == ZEROS) return -1;
+  if (border == EDGE || size == 1) return index < 0 ? 0 : size - 1;
+  // The mirror stands on the edge's pixel if the corners are aligned, and else just outside it.
+  const long period = 2L * (size - align_corners);
+  const long folded = (index < 0 ? -index - !align_corners : index) % period;
+  return folded < size ? folded : period - !align_corners - folded;
+}
+
+INLINE Taps taps_at(float coordinate, int size, int border, int align_corners) {
+  const float exact =
+      align_corners ? (coordinate + 1) * 0.5f * (size - 1) : ((coordinate + 1) * size - 1) * 0.5f;
+  // This also makes a number of NaN.
+  const float position = fmin(fmax(exact, -0x1p30f), 0x1p30f);
+  const float first = FILTER == NEAREST ? rint(position) : floor(position) - (RADIUS - 1);
+  Taps taps;
+  for (int tap = 0; tap < TAPS; ++tap) {
+    taps.index[tap] = inside((int)first + tap, size, border, align_corners);
+    taps.weight[tap] = filter_weight(first - position + tap, -0.75f);
+  }
+  return taps;
+}
+
+kernel void grid_sample(BUFFER(in), BUFFER(grid), BUFFER(out), long channels, int depth, int height,
+                        int width, long points, long share, int border, int align_corners,
+                        long items) {
+  const long item = get_global_id(0);
+  if (item >= items) return;
+  const long point = item % points;
+  const long first_plane = item / points * share;
+  const long at = (first_plane / channels * points + point) * AXES;
+  const Taps x = taps_at(LOAD(grid, at), width, border, align_corners);
+  const Taps y = taps_at(LOAD(grid, at + 1), height, border, align_corners);
+  const Taps flat = {{0}, {1}};
+  const Taps z = AXES == 3 ? taps_at(LOAD(grid, at + 2), depth, border, align_corners) : flat;
+
+  for (long plane = first_plane; plane < first_plane + share; ++plane) {
+    VALUE(in) sum = 0;
+    UNROLL for (int k = 0; k < (AXES == 3 ? TAPS : 1); ++k) {
+      UNROLL for (int j = 0; j < TAPS; ++j) {
+        const long row = ((plane * depth + z.index[k]) * height + y.index[j]) * width;
+        UNROLL for (int i = 0; i < TAPS; ++i) {
+          if ((z.index[k] | y.index[j] | x.index[i]) < 0) continue;
+          sum += LOAD(in, row + x.index[i]) * (z.weight[k] * y.weight[j] * x.weight[i]);
+        }
+      }
+    }
+    STORE(out, plane * points + point, sum);
+  }
+}

@@ -1,0 +1,99 @@
+// Resamples [outer, y, middle, x, inner] along x, and along y too if TWO_AXES is set. A work-item
+// makes WIDTH inner elements, or with WHOLE_ROWS all those of every x.
+
+// Coordinates are fixed-point numbers, so that the nearest element is the same on every device.
+typedef struct {
+  long origin, step;
+  int in_size, out_size;
+  int radius;     // in taps, if ANTIALIAS is set
+  float shrink;   // one over the filter's stretch
+} Axis;
+
+typedef struct {
+  int first;
+  float distance;  // from the coordinate to the first tap
+} Taps;
+
+INLINE int tap_count(Axis axis) { return ANTIALIAS ? 2 * axis.radius : TAPS; }
+
+INLINE Taps taps_at(Axis axis, int index) {
+  const long position = axis.origin + index * axis.step;
+  const int back = FILTER == NEAREST ? 0 : tap_count(axis) / 2 - 1;
+  const float fraction = (uint)(position >> (FRACTION_BITS - 32)) * 0x1p-32f;
+  const Taps taps = {(int)(position >> FRACTION_BITS) - back, -back - fraction};
+  return taps;
+}
+
+INLINE int tap_index(Axis axis, Taps taps, int tap) {
+  const int index = taps.first + tap;
+  return index < 0 ? 0 : index < axis.in_size ? index : axis.in_size - 1;
+}
+
+INLINE float tap_weight(Axis axis, Taps taps, int tap, float cubic) {
+  if (EXCLUDE_OUTSIDE && tap_index(axis, taps, tap) != taps.first + tap) return 0;
+  return filter_weight((taps.distance + tap) * (ANTIALIAS ? axis.shrink : 1), cubic);
+}
+
+#if WIDTH > 1
+typedef real element;
+#define READ(into, i, left) LOAD_UP_TO(into, in, i, left, 0)
+#define WRITE(i, left, value) STORE_UP_TO(out, i, left, value)
+#else
+typedef VALUE(in) element;
+#define READ(into, i, left) into = LOAD(in, i)
+#define WRITE(i, left, value) STORE(out, i, value)
+#endif
+
+#if ANTIALIAS
+#define FOR_TAPS(tap, count) for (int tap = 0; tap < (count); ++tap)
+#else
+#define FOR_TAPS(tap, count) UNROLL for (int tap = 0; tap < (count); ++tap)
+#endif
+
+kernel void resize(BUFFER(in), BUFFER(out), Axis y_axis, Axis x_axis, float cubic, INDEX middle,
+                   INDEX inner, INDEX items) {
+  if (get_global_id(0) >= items) return;
+  const INDEX item = get_global_id(0);
+  const INDEX vectors = WHOLE_ROWS ? 1 : inner / WIDTH;
+  const INDEX pixel = item / vectors;
+  const INDEX row = WHOLE_ROWS ? item : pixel / x_axis.out_size;
+  const int first_x = WHOLE_ROWS ? 0 : pixel - row * x_axis.out_size;
+  const int x_count = WHOLE_ROWS ? x_axis.out_size : 1;
+  const INDEX first_inner = (item - pixel * vectors) * WIDTH;
+  const INDEX inner_count = WHOLE_ROWS ? inner : WIDTH;
+
+  const INDEX line = row / middle;
+  const INDEX outer = line / y_axis.out_size;
+  const Taps y_taps = taps_at(y_axis, line - outer * y_axis.out_size);
+  const INDEX y_stride = middle * x_axis.in_size * inner;
+  const INDEX image =
+      outer * y_axis.in_size * y_stride + (row - line * middle) * x_axis.in_size * inner;
+
+  for (int x = first_x; x < first_x + x_count; ++x) {
+    const Taps x_taps = taps_at(x_axis, x);
+    for (INDEX done = 0; done < inner_count; done += WIDTH) {
+      const INDEX i = first_inner + done;
+      element sum = 0;
+      float total = 0;
+      FOR_TAPS(y_tap, TWO_AXES ? tap_count(y_axis) : 1) {
+        const float y_weight = TWO_AXES ? tap_weight(y_axis, y_taps, y_tap, cubic) : 1;
+        const INDEX from = image + tap_index(y_axis, y_taps, y_tap) * y_stride + i;
+        FOR_TAPS(x_tap, tap_count(x_axis)) {
+          const float weight = y_weight * tap_weight(x_axis, x_taps, x_tap, cubic);
+          element value;
+          READ(value, from + tap_index(x_axis, x_taps, x_tap) * inner, inner - i);
+#if FILTER == NEAREST
+          sum = value;
+#else
+          sum += value * weight;
+#endif
+          total += weight;
+        }
+      }
+#if FILTER != NEAREST && (ANTIALIAS || EXCLUDE_OUTSIDE)
+      if (total != 0) sum /= total;
+#endif
+      WRITE((row * x_axis.out_size + x) * inner + i, inner - i, sum);
+    }
+  }
+}

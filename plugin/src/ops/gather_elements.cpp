@@ -1,0 +1,26 @@
+#include "graph/ops/indexing.hpp"
+#include "lowering/lowering.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+void LowerGatherElements(Lowering& lowering, const graph::ops::GatherElements& op) {
+  const Tensor data = lowering.Dense(lowering.View(0), lowering.View(0).type);
+  const Tensor indices = lowering.Input(1);
+  const Tensor out = lowering.Allocate(lowering.StorageType(data), indices.shape);
+  lowering.SetOutput(0, out);
+  lowering.Launch(KernelCall("gather_elements.cl", "gather_elements")
+                      .Buffer("data", data)
+                      .Buffer("indices", indices)
+                      .Buffer("out", out)
+                      .Long(data.shape[op.axis])
+                      .Long(indices.shape[op.axis])
+                      .Long(DenseStrides(data.shape)[op.axis])
+                      .Long(out.Count())
+                      .Items(out.Count()));
+}
+
+const Lowers<graph::ops::GatherElements> kGatherElements(LowerGatherElements);
+
+}  // namespace
+}  // namespace tonnage::plugin

@@ -1,0 +1,36 @@
+#include "graph/ops/sampling.hpp"
+#include "lowering/lowering.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+void LowerGridSample(Lowering& lowering, const graph::ops::GridSample& op) {
+  const Tensor in = lowering.Input(0);
+  const Tensor out = lowering.Output();
+  const int axes = in.Rank() - 2;
+  const std::int64_t channels = in.shape[1];
+  const std::int64_t share = lowering.GpuShaped() ? 1 : channels;
+  const std::int64_t items = out.Count() / share;
+  lowering.Launch(KernelCall("grid_sample.cl", "grid_sample")
+                      .Include("filters.cl")
+                      .Define("FILTER", static_cast<int>(op.filter))
+                      .Define("AXES", axes)
+                      .Buffer("in", in)
+                      .Buffer("grid", lowering.Input(1))
+                      .Buffer("out", out)
+                      .Long(channels)
+                      .Int(axes == 3 ? in.shape[2] : 1)
+                      .Int(in.shape[axes])
+                      .Int(in.shape[axes + 1])
+                      .Long(DenseStrides(out.shape)[1])
+                      .Long(share)
+                      .Int(static_cast<int>(op.border))
+                      .Int(op.align_corners)
+                      .Long(items)
+                      .Items(items));
+}
+
+const Lowers<graph::ops::GridSample> kGridSample(LowerGridSample);
+
+}  // namespace
+}  // namespace tonnage::plugin

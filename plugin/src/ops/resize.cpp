@@ -1,0 +1,83 @@
+#include <cmath>
+
+#include "graph/decompose/indexing.hpp"
+#include "graph/ops/sampling.hpp"
+#include "lowering/lowering.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+using graph::CountAxes;
+using graph::ops::ResizedAxis;
+
+constexpr int kFractionBits = 36;
+constexpr std::int64_t kMinVectorisedInner = 8;
+
+// The kernel's Axis.
+struct Axis {
+  std::int64_t origin = 0, step = 0;
+  std::int32_t in_size = 1, out_size = 1;
+  std::int32_t radius = 1;
+  float shrink = 1;
+};
+
+Axis ToKernel(const ResizedAxis& axis, const Shape& input, graph::ops::Filter filter) {
+  const auto fixed = [](double value) { return std::llround(std::ldexp(value, kFractionBits)); };
+  return {fixed(axis.origin),
+          fixed(axis.step),
+          static_cast<std::int32_t>(input[axis.axis]),
+          static_cast<std::int32_t>(axis.size),
+          static_cast<std::int32_t>(std::ceil(static_cast<int>(filter) * axis.stretch)),
+          static_cast<float>(1 / axis.stretch)};
+}
+
+int WidthFor(const Lowering& lowering, const Tensor& in, const Tensor& out, std::int64_t inner) {
+  const bool has_vectors = in.type == ElementType::f32 || in.type == ElementType::f16;
+  const auto in_rows = in.Reshaped({in.Count() / inner, inner});
+  const auto out_rows = out.Reshaped({out.Count() / inner, inner});
+  if (!has_vectors || inner < kMinVectorisedInner || !in_rows || !out_rows) return 1;
+  return lowering.VectorWidth({*in_rows, *out_rows});
+}
+
+void LowerResize(Lowering& lowering, const graph::ops::Resize& op) {
+  const Tensor in = lowering.Dense(lowering.View(0), lowering.View(0).type);
+  const Tensor out = lowering.Allocate(lowering.StorageType(in), lowering.OutputType().shape);
+  lowering.SetOutput(0, out);
+
+  const ResizedAxis& y = op.axes.front();
+  const ResizedAxis& x = op.axes.back();
+  const bool two_axes = op.axes.size() == 2;
+  const Axis y_axis = two_axes ? ToKernel(y, in.shape, op.filter) : Axis();
+  const Axis x_axis = ToKernel(x, in.shape, op.filter);
+  const std::int64_t middle = two_axes ? CountAxes(in.shape, y.axis + 1, x.axis) : 1;
+  const std::int64_t inner = CountAxes(in.shape, x.axis + 1, in.Rank());
+  const int width = WidthFor(lowering, in, out, inner);
+  const bool whole_rows = !lowering.GpuShaped();
+  const std::int64_t items = out.Count() / (whole_rows ? x.size * inner : width);
+
+  // A GPU divides 64-bit numbers slowly.
+  const bool narrow = std::max(in.Count(), out.Count()) <= INT32_MAX;
+  KernelCall call("resize.cl", "resize");
+  const auto index = [&](std::int64_t value) { narrow ? call.Int(value) : call.Long(value); };
+  call.Include("filters.cl")
+      .Define("FILTER", static_cast<int>(op.filter))
+      .Define("ANTIALIAS", x.stretch > 1 || y.stretch > 1)
+      .Define("EXCLUDE_OUTSIDE", op.exclude_outside)
+      .Define("TWO_AXES", two_axes)
+      .Define("WHOLE_ROWS", whole_rows)
+      .Define("WIDTH", width)
+      .Define("FRACTION_BITS", kFractionBits)
+      .Define("INDEX", narrow ? "uint" : "ulong")
+      .Buffer("in", in)
+      .Buffer("out", out)
+      .Raw(&y_axis, sizeof y_axis)
+      .Raw(&x_axis, sizeof x_axis)
+      .Float(op.cubic_coefficient);
+  for (const std::int64_t value : {middle, inner, items}) index(value);
+  lowering.Launch(call.Items(items));
+}
+
+const Lowers<graph::ops::Resize> kResize(LowerResize);
+
+}  // namespace
+}  // namespace tonnage::plugin
