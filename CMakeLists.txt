@@ -3,6 +3,7 @@ project(Tonnage VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "An OpenCL inference runtime that knows every byte a network takes")
 
 option(TONNAGE_BUILD_TESTS "Build the tests, if GoogleTest is installed" ON)
+option(TONNAGE_BUILD_PYTHON "Build the Python package, in <build>/python" OFF)
 option(TONNAGE_WERROR "Treat compiler warnings as errors" OFF)
 
 include(GNUInstallDirs)
@@ -18,6 +19,10 @@ add_subdirectory(api)
 add_subdirectory(runtime)
 add_subdirectory(plugin)
 add_subdirectory(tools)
+if(TONNAGE_BUILD_PYTHON)
+  add_subdirectory(api/python)
+endif()
+include(cmake/Install.cmake)
 
 if(TONNAGE_BUILD_TESTS)
   enable_testing()

@@ -5,6 +5,7 @@ TONNAGE_TEST_DEVICE  the device to test on (default: AUTO)
 TONNAGE_CORPUS       a folder of other people's models (default: shared/corpus beside the checkout)
 """
 
+import importlib
 import json
 import os
 import subprocess
@@ -91,3 +92,35 @@ def corpus():
     if not folder.is_dir():
         pytest.skip(f"no corpus at {folder}; set TONNAGE_CORPUS")
     return folder
+
+
+@pytest.fixture(scope="session")
+def ov():
+    """The tonnage package, under the name that OpenVINO's users give it."""
+    if not (BUILD_DIR / "python" / "tonnage").is_dir():
+        pytest.skip("the Python package is not built; configure with -DTONNAGE_BUILD_PYTHON=ON")
+    return importlib.import_module("tonnage")
+
+
+@pytest.fixture(scope="session")
+def python(ov):
+    """Runs Python in a new process that can import the package, and returns what it printed."""
+
+    def run(*arguments, cwd=None):
+        environment = os.environ | {"PYTHONPATH": str(BUILD_DIR / "python")}
+        command = [sys.executable, *map(str, arguments)]
+        done = subprocess.run(
+            command, capture_output=True, text=True, env=environment, cwd=cwd, timeout=300
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def installed(build_dir, tmp_path_factory):
+    """The result of `cmake --install`, moved to another folder."""
+    folder = tmp_path_factory.mktemp("package")
+    subprocess.run(["cmake", "--install", build_dir, "--prefix", folder / "first"], check=True)
+    return (folder / "first").rename(folder / "moved")

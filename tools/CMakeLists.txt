@@ -4,7 +4,7 @@ find_package(CLI11 REQUIRED)
 find_library(STB_LIBRARY stb REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS tonnage/*.cpp)
-add_executable(tonnage_command EXCLUDE_FROM_ALL ${sources})
+add_executable(tonnage_command ${sources})
 set_target_properties(tonnage_command PROPERTIES OUTPUT_NAME tonnage)
 tonnage_embed(tonnage_command tonnage::cli EmbeddedFile
   ${CMAKE_CURRENT_SOURCE_DIR}/tonnage/report/report.css)

@@ -59,6 +59,7 @@ class Grammar {
                    "  tonnage run bert.onnx -i ids=ids.npy -i mask=mask.npy -o out");
     command.add_option("MODEL", options_.models, "OpenVINO IR or ONNX")->required()->expected(1);
     AddRepeatable(command, "-i,--input", options_.inputs, "NAME=FILE", "A .npy file or an image");
+    command.add_flag("--random", options_.random_inputs, "Make up the inputs that -i leaves out");
     command.add_option("-o,--output", options_.output, "Write DIR/output_0.npy, ...")
         ->type_name("DIR");
     AddImageOptions(command);

@@ -38,6 +38,7 @@ struct Options {
   bool json = false;
 
   std::vector<std::string> inputs;
+  bool random_inputs = false;
   ImageOptions image;
   std::string output;
 

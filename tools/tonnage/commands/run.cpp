@@ -16,17 +16,20 @@ std::vector<Blob::Ptr> ReadInputs(const std::vector<TensorInfo>& inputs, const O
   const auto files = AssignFiles(inputs, options.inputs);
   std::string missing;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (files[i].empty()) missing += "\n  " + Printable(Describe(inputs[i]));
+    if (files[i].empty() && !options.random_inputs)
+      missing += "\n  " + Printable(Describe(inputs[i]));
     if (files[i].size() > 1) {
       throw InvalidArgument(fmt::format("-i gives the input '{}' twice", inputs[i].name));
     }
   }
   if (!missing.empty()) {
-    throw InvalidArgument("an input is missing. Give each of these with -i NAME=FILE:" + missing);
+    throw InvalidArgument("an input is missing. Give -i NAME=FILE for each of these, or --random:" +
+                          missing);
   }
   std::vector<Blob::Ptr> blobs(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    blobs[i] = ReadInput(files[i].front(), inputs[i], options.image);
+    blobs[i] = files[i].empty() ? MakeNoise(inputs[i])
+                                : ReadInput(files[i].front(), inputs[i], options.image);
   }
   return blobs;
 }

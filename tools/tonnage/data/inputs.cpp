@@ -117,12 +117,14 @@ Shape ChooseShape(const TensorInfo& input) {
   return shape;
 }
 
-void FillWithNoise(Blob& blob) {
-  const ElementType type = blob.element_type();
+Blob::Ptr MakeNoise(const TensorInfo& input) {
+  const ElementType type = input.element_type;
+  Blob::Ptr blob = Blob::Create(type, ChooseShape(input));
   const int levels = IsFloat(type) || type == ElementType::u8 ? 256 : 2;
   const double step = IsFloat(type) ? 1.0 / levels : 1.0;
   std::minstd_rand random;
-  for (std::size_t i = 0; i < blob.size(); ++i) SetElement(blob, i, step * (random() % levels));
+  for (std::size_t i = 0; i < blob->size(); ++i) SetElement(*blob, i, step * (random() % levels));
+  return blob;
 }
 
 }  // namespace tonnage::cli

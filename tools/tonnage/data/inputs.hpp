@@ -22,6 +22,6 @@ Shape ChooseShape(const TensorInfo& input);
 
 /// The same values on every run: floats in [0, 1), bytes in their whole range, and other integers
 /// 0 or 1, which are valid as indices and as masks.
-void FillWithNoise(Blob& blob);
+Blob::Ptr MakeNoise(const TensorInfo& input);
 
 }  // namespace tonnage::cli

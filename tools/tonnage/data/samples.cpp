@@ -57,9 +57,7 @@ std::vector<Blob::Ptr> MakeValues(const std::vector<TensorInfo>& forms,
     }
   }
   if (!values.empty()) return values;
-  for (const TensorInfo& form : forms) {
-    FillWithNoise(*values.emplace_back(Blob::Create(form.element_type, ChooseShape(form))));
-  }
+  for (const TensorInfo& form : forms) values.push_back(MakeNoise(form));
   return values;
 }
 

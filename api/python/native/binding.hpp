@@ -1,0 +1,25 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "tonnage/tonnage.hpp"
+
+/// tonnage._native mirrors the C++ API. The Python modules give it OpenVINO's shape.
+namespace tonnage::python {
+
+namespace nb = nanobind;
+
+void BindReports(nb::module_& module);
+void BindTensors(nb::module_& module);
+void BindRuntime(nb::module_& module);
+
+ElementType ToElementType(std::string_view name);
+
+}  // namespace tonnage::python

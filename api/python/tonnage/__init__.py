@@ -1,0 +1,71 @@
+"""Runs neural networks on OpenCL devices, with OpenVINO's Python API: `import tonnage as ov`."""
+
+from tonnage import properties
+from tonnage._async_queue import AsyncInferQueue
+from tonnage._compiled_model import CompiledModel
+from tonnage._core import Core, compile_model
+from tonnage._model import Model, get_batch, set_batch
+from tonnage._native import (
+    DeviceEstimate,
+    MemoryEstimate,
+    MemoryFigures,
+    MemoryPlan,
+    MemorySnapshot,
+    format_bytes,
+    get_version,
+)
+from tonnage._ports import ConstOutput, Output, OVDict
+from tonnage._request import InferRequest, ProfilingInfo, VariableState
+from tonnage._shapes import Dimension, PartialShape, Shape
+from tonnage._tensor import Tensor, Type
+from tonnage.errors import (
+    DeviceError,
+    InferCancelled,
+    InvalidArgument,
+    InvalidModel,
+    OutOfMemory,
+    OverBudget,
+    RequestBusy,
+    TonnageError,
+    Unsupported,
+)
+
+__version__ = get_version()
+
+__all__ = [
+    "AsyncInferQueue",
+    "CompiledModel",
+    "ConstOutput",
+    "Core",
+    "DeviceError",
+    "DeviceEstimate",
+    "Dimension",
+    "InferCancelled",
+    "InferRequest",
+    "InvalidArgument",
+    "InvalidModel",
+    "MemoryEstimate",
+    "MemoryFigures",
+    "MemoryPlan",
+    "MemorySnapshot",
+    "Model",
+    "OVDict",
+    "OutOfMemory",
+    "Output",
+    "OverBudget",
+    "PartialShape",
+    "ProfilingInfo",
+    "RequestBusy",
+    "Shape",
+    "Tensor",
+    "TonnageError",
+    "Type",
+    "Unsupported",
+    "VariableState",
+    "compile_model",
+    "format_bytes",
+    "get_batch",
+    "get_version",
+    "properties",
+    "set_batch",
+]

@@ -1,0 +1,68 @@
+from __future__ import annotations
+
+import io
+import os
+import threading
+from typing import IO, Any
+
+from tonnage import _config, _native
+from tonnage._ports import HasPorts, OVDict
+from tonnage._request import InferRequest
+
+
+class CompiledModel(HasPorts):
+    """A model loaded on a device. Its memory goes back once it and its requests are gone."""
+
+    def __init__(self, loaded: _native.LoadedNetwork) -> None:
+        self._loaded = loaded
+        self._read_ports(loaded)
+        self._own_request: InferRequest | None = None
+        self._own_request_lock = threading.Lock()
+
+    def create_infer_request(self) -> InferRequest:
+        return InferRequest(self._loaded.create_request(), self)
+
+    def __call__(
+        self, inputs: Any = None, share_inputs: bool = True, share_outputs: bool = False
+    ) -> OVDict:
+        """Runs InferRequest.infer on a request that the first call creates. Threads take turns."""
+        with self._own_request_lock:
+            if self._own_request is None:
+                self._own_request = self.create_infer_request()
+            return self._own_request.infer(inputs, share_inputs, share_outputs)
+
+    def infer_new_request(self, inputs: Any = None) -> OVDict:
+        return self.create_infer_request().infer(inputs, share_inputs=True)
+
+    def reset_state(self) -> None:
+        """Resets the states that calls of this object have built up."""
+        with self._own_request_lock:
+            if self._own_request is not None:
+                self._own_request.reset_state()
+
+    def get_property(self, property: str) -> Any:
+        return _config.get_property(property, self._loaded.metric, self._loaded.config)
+
+    def export_model(self, target: IO[bytes] | str | os.PathLike | None = None) -> Any:
+        """Writes to a stream or a path, or else returns a BytesIO, for Core.import_model."""
+        if target is None:
+            return io.BytesIO(self._loaded.export_to_bytes())
+        if isinstance(target, str | os.PathLike):
+            self._loaded.export_to_file(os.fspath(target))
+        else:
+            target.write(self._loaded.export_to_bytes())
+        return None
+
+    def release_memory(self) -> None:
+        """Gives back the arenas of idle streams. The next inference retakes them."""
+        self._loaded.release_memory()
+
+    def get_memory(self) -> _native.MemoryFigures:
+        """All of this model's memory figures at one instant."""
+        return self._loaded.memory()
+
+    def get_memory_plan(self) -> _native.MemoryPlan:
+        return self._loaded.memory_plan()
+
+    def reset_peak_memory(self) -> None:
+        self._loaded.reset_peak_memory()

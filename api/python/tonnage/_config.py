@@ -1,0 +1,44 @@
+"""Between Python's values and the runtime's config, which is all strings."""
+
+import enum
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tonnage._tensor import Type
+from tonnage.properties.hint import PerformanceMode
+
+Config = Mapping[str, Any]
+
+_OPENVINO_KEYS = {"PERFORMANCE_HINT_NUM_REQUESTS": "NUM_REQUESTS"}
+_READERS: dict[str, Callable[[str], Any]] = {
+    "INFERENCE_PRECISION_HINT": Type,
+    "PERFORMANCE_HINT": PerformanceMode,
+}
+
+
+def to_strings(config: Config | None) -> dict[str, str]:
+    return {_OPENVINO_KEYS.get(k, str(k)): _to_string(v) for k, v in (config or {}).items()}
+
+
+def _to_string(value: Any) -> str:
+    if isinstance(value, bool):
+        return "YES" if value else "NO"
+    return str(value.value if isinstance(value, enum.Enum) else value)
+
+
+def _from_string(key: str, value: Any) -> Any:
+    if not isinstance(value, str) or key == "CACHE_DIR":
+        return value
+    if value and key in _READERS:
+        return _READERS[key](value)
+    return int(value) if value.isdigit() else {"YES": True, "NO": False}.get(value, value)
+
+
+def get_property(key: str, metric: Callable[[str], Any], config: Callable[[str], Any]) -> Any:
+    """OpenVINO's properties are the metrics and the config keys together."""
+    key = _OPENVINO_KEYS.get(key, key)
+    config_keys = metric("SUPPORTED_CONFIG_KEYS")
+    if key == "SUPPORTED_PROPERTIES":
+        read_only = dict.fromkeys([key, *metric("SUPPORTED_METRICS")], "RO")
+        return read_only | dict.fromkeys(config_keys, "RW")
+    return _from_string(key, config(key)) if key in config_keys else metric(key)

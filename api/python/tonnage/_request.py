@@ -1,0 +1,290 @@
+from __future__ import annotations
+
+import contextlib
+import enum
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+
+from tonnage import _native
+from tonnage._ports import HasPorts, Output, OVDict, PortKey
+from tonnage._tensor import Tensor, dtype_of, view
+from tonnage.errors import InvalidArgument, RequestBusy, TonnageError, Unsupported
+
+
+@dataclass(frozen=True)
+class ProfilingInfo:
+    """The time of one kernel launch or transfer."""
+
+    class Status(enum.Enum):
+        NOT_RUN = 0
+        OPTIMIZED_OUT = 1
+        EXECUTED = 2
+
+    node_name: str
+    node_type: str
+    exec_type: str
+    real_time: timedelta
+    cpu_time: timedelta
+    status: Status = Status.EXECUTED
+
+
+class VariableState:
+    """A value that a stateful model keeps between the inferences of one request."""
+
+    def __init__(self, state: _native.State) -> None:
+        self._state = state
+        self.name = state.name
+
+    def reset(self) -> None:
+        self._state.reset()
+
+    @property
+    def state(self) -> Tensor:
+        """A copy."""
+        return Tensor._of(self._state.get())
+
+    @state.setter
+    def state(self, value: Tensor) -> None:
+        self._state.set(value._blob)
+
+
+class _Input:
+    """Passes values to one input of a request."""
+
+    def __init__(self, request: _native.Request, port: Output) -> None:
+        self._request = request
+        self._index = port.index
+        self._type = port.element_type.value
+        self._static_shape = tuple(port.shape) if port.partial_shape.is_static else None
+        self._own: np.ndarray | None = None
+        self._replaced = False
+
+    def set(self, blob: _native.Blob) -> None:
+        self._request.set_input(self._index, blob)
+        self._replaced = True
+
+    def feed(self, value: Any, share: bool) -> None:
+        if isinstance(value, Tensor):
+            return self.set(value._blob)
+        array = np.asarray(value)
+        if self._type == "bf16" and array.dtype != np.uint16:
+            raise Unsupported("NumPy has no bf16; pass the bits as uint16")
+        if array.dtype.kind not in "biuf":
+            raise InvalidArgument(f"an input takes numbers, not {array.dtype}")
+        if share or array.shape != self._static_shape:
+            dtype = dtype_of(self._type)
+            array = (
+                np.require(array, dtype, ["C", "A"]) if share else array.astype(dtype, order="C")
+            )
+            return self.set(_native.Blob.wrap(self._type, array.shape, array))
+        # The request's own memory is pinned where that makes uploads faster.
+        if self._replaced:
+            self._request.set_input(self._index, None)
+            self._replaced = False
+        if self._own is None:
+            self._own = view(self._request.get_input(self._index))
+        self._own[...] = array
+
+
+class InferRequest:
+    """One inference at a time, with its own inputs, outputs and states."""
+
+    def __init__(self, request: _native.Request, model: HasPorts) -> None:
+        self._request = request
+        self._inputs = model._inputs
+        self._outputs = model._outputs
+        self._feeds = [_Input(request, port) for port in model.inputs]
+        self._started = False
+        self._callback: Callable[[Any], Any] | None = None
+        self._notifier: threading.Thread | None = None
+        self._error: BaseException | None = None
+        self.userdata: Any = None
+        self.latency = 0.0
+        """The milliseconds that the last `infer`, or job of a queue, took."""
+
+    def infer(
+        self, inputs: Any = None, share_inputs: bool = False, share_outputs: bool = False
+    ) -> OVDict:
+        """Runs on one array, a list, or a dict by input, name or place.
+
+        Arrays are converted to the model's types. With share_inputs they are read where they are;
+        with share_outputs the results are views, which the next inference overwrites.
+        """
+        self._feed(inputs, share_inputs)
+        self._run()
+        return self._results(share_outputs)
+
+    def start_async(
+        self, inputs: Any = None, userdata: Any = None, share_inputs: bool = False
+    ) -> None:
+        self._feed(inputs, share_inputs)
+        self._request.start_async()
+        self._started = True
+        if userdata is not None:
+            self.userdata = userdata
+        if self._callback is not None:
+            self._notifier = threading.Thread(target=self._notify, name="tonnage-callback")
+            self._notifier.start()
+
+    def set_callback(self, callback: Callable[[Any], Any], userdata: Any = None) -> None:
+        """Has callback(userdata) called on another thread after each successful start_async."""
+        self.userdata = userdata
+        self._callback = callback
+
+    def wait(self) -> None:
+        """Waits for the inference and its callback, and raises what either raised."""
+        self.wait_for(-1)
+
+    def wait_for(self, timeout: int) -> bool:
+        """Waits at most `timeout` milliseconds, and says whether the inference is over."""
+        deadline = time.monotonic() + timeout / 1000
+        while (notifier := self._notifier) not in (None, threading.current_thread()):
+            assert notifier is not None
+            notifier.join(None if timeout < 0 else max(deadline - time.monotonic(), 0))
+            if notifier.is_alive():
+                return False
+            if self._notifier is notifier:  # or else the callback started another inference
+                self._notifier = None
+        error, self._error = self._error, None
+        if error is not None:
+            raise error
+        return self._request.wait(timeout)
+
+    def cancel(self) -> None:
+        self._request.cancel()
+
+    @property
+    def results(self) -> OVDict:
+        """Copies of the outputs."""
+        return self._results(share=False)
+
+    def get_input_tensor(self, index: PortKey = None) -> Tensor:
+        return Tensor._of(self._request.get_input(self._inputs.place(index)))
+
+    def get_output_tensor(self, index: PortKey = None) -> Tensor:
+        return Tensor._of(self._request.get_output(self._outputs.place(index)))
+
+    def get_tensor(self, key: str | Output) -> Tensor:
+        if key in self._outputs.places and key not in self._inputs.places:
+            return self.get_output_tensor(key)
+        return self.get_input_tensor(key)
+
+    def set_input_tensor(self, index: PortKey | Tensor, tensor: Tensor | None = None) -> None:
+        """Takes (tensor) or (index, tensor). The tensor is used in place."""
+        key, blob = _key_and_blob(index, tensor)
+        self._feeds[self._inputs.place(key)].set(blob)
+
+    def set_output_tensor(self, index: PortKey | Tensor, tensor: Tensor | None = None) -> None:
+        """Takes (tensor) or (index, tensor). Each inference fills the tensor."""
+        key, blob = _key_and_blob(index, tensor)
+        self._request.set_output(self._outputs.place(key), blob)
+
+    def set_tensor(self, key: str | Output, tensor: Tensor) -> None:
+        if key in self._outputs.places and key not in self._inputs.places:
+            return self.set_output_tensor(key, tensor)
+        self.set_input_tensor(key, tensor)
+
+    def set_tensors(self, tensors: Mapping[Any, Tensor]) -> None:
+        for key, tensor in tensors.items():
+            self.set_tensor(key, tensor)
+
+    set_input_tensors = set_tensors
+
+    @property
+    def model_inputs(self) -> list[Output]:
+        return list(self._inputs.all)
+
+    @property
+    def model_outputs(self) -> list[Output]:
+        return list(self._outputs.all)
+
+    @property
+    def input_tensors(self) -> list[Tensor]:
+        return [self.get_input_tensor(port) for port in self._inputs.all]
+
+    @property
+    def output_tensors(self) -> list[Tensor]:
+        return [self.get_output_tensor(port) for port in self._outputs.all]
+
+    def get_profiling_info(self) -> list[ProfilingInfo]:
+        """Needs PERF_COUNT."""
+        return [
+            ProfilingInfo(
+                entry.name,
+                entry.layer_type,
+                entry.exec_type,
+                timedelta(microseconds=entry.nanoseconds / 1000),
+                timedelta(microseconds=entry.cpu_microseconds),
+            )
+            for entry in self._request.profile()
+        ]
+
+    profiling_info = property(get_profiling_info)
+
+    def query_state(self) -> list[VariableState]:
+        return [VariableState(state) for state in self._request.states()]
+
+    def reset_state(self) -> None:
+        for state in self._request.states():
+            state.reset()
+
+    def _feed(self, inputs: Any, share: bool) -> None:
+        if self._started:
+            self._require_idle()
+        if inputs is None:
+            return
+        for key, value in self._by_input(inputs):
+            self._feeds[self._inputs.place(key)].feed(value, share)
+
+    def _require_idle(self) -> None:
+        """Feeding writes to memory that a running inference may be reading."""
+        with contextlib.suppress(TonnageError):  # the last inference failed, so it is over
+            self._started = False
+            self._started = not self._request.wait(0)
+        if self._started:
+            raise RequestBusy("the request is running; call wait() first")
+
+    def _by_input(self, inputs: Any) -> Iterable[tuple[PortKey, Any]]:
+        if isinstance(inputs, np.ndarray | Tensor):
+            return [(None, inputs)]
+        if isinstance(inputs, Mapping):
+            return inputs.items()
+        if isinstance(inputs, list | tuple):
+            lists_arrays = len(inputs) == 1 and hasattr(inputs[0], "shape") and inputs[0].shape
+            if len(self._feeds) != 1 or lists_arrays or isinstance(inputs, tuple):
+                return enumerate(inputs)
+        return [(None, inputs)]
+
+    def _run(self) -> None:
+        start = time.perf_counter()
+        self._request.infer()
+        self.latency = 1000 * (time.perf_counter() - start)
+
+    def _results(self, share: bool) -> OVDict:
+        arrays = []
+        for index in range(len(self._outputs.all)):
+            blob = self._request.get_output(index)
+            arrays.append(view(blob if share and not blob.on_device else blob.copy()))
+        return OVDict(self._outputs, arrays)
+
+    def _notify(self) -> None:
+        try:
+            self._request.wait(-1)
+            if self._callback is not None:
+                self._callback(self.userdata)
+        except BaseException as error:
+            self._error = error
+
+
+def _key_and_blob(first: PortKey | Tensor, second: Tensor | None) -> tuple[PortKey, _native.Blob]:
+    if isinstance(first, Tensor):
+        return None, first._blob
+    if not isinstance(second, Tensor):
+        raise TypeError("expected a Tensor; wrap an array as Tensor(array)")
+    return first, second._blob

@@ -1,0 +1,150 @@
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from tonnage import _native
+from tonnage.errors import InvalidArgument
+
+UNBOUNDED = -1
+
+
+def _bracketed(extents: Iterable[object]) -> str:
+    return f"[{','.join(map(str, extents))}]"
+
+
+class Shape(list[int]):
+    """Fixed extents, outermost first. It equals a list or a tuple of the same numbers."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, list | tuple) and list(self) == list(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __str__(self) -> str:
+        return _bracketed(self)
+
+
+class Dimension:
+    """An extent: Dimension(3), Dimension(1, 8), Dimension("1..8"), or Dimension() for any."""
+
+    def __init__(self, value: Any = UNBOUNDED, maximum: int | None = None) -> None:
+        if maximum is not None:
+            value = (value, maximum)
+        if isinstance(value, Dimension):
+            value = (value.min_length, value.max_length)
+        elif isinstance(value, str):
+            (value,) = _native.parse_shape(value)
+        least, most = value if isinstance(value, tuple | list) else (value, value)
+        self.min_length: int = 0 if least == UNBOUNDED else operator.index(least)
+        self.max_length: int = operator.index(most)
+        if self.min_length < 0 or (most != UNBOUNDED and most < self.min_length):
+            raise InvalidArgument(f"{value} is not an extent; give a size, -1, or (least, most)")
+
+    @staticmethod
+    def dynamic() -> Dimension:
+        return Dimension()
+
+    @property
+    def is_static(self) -> bool:
+        return self.min_length == self.max_length
+
+    @property
+    def is_dynamic(self) -> bool:
+        return not self.is_static
+
+    def get_length(self) -> int:
+        if self.is_dynamic:
+            raise InvalidArgument(f"the extent {self} is dynamic; reshape the model to fix it")
+        return self.min_length
+
+    __index__ = __len__ = get_length
+
+    def get_min_length(self) -> int:
+        return self.min_length
+
+    def get_max_length(self) -> int:
+        return self.max_length
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Dimension | int) and vars(self) == vars(Dimension(other))
+
+    def __str__(self) -> str:
+        if self.is_static:
+            return str(self.min_length)
+        most = "" if self.max_length == UNBOUNDED else self.max_length
+        return f"{self.min_length or ''}..{most}" if self.min_length or most else "?"
+
+    def __repr__(self) -> str:
+        return f"<Dimension: {self}>"
+
+
+class PartialShape:
+    """Extents that may be dynamic: PartialShape([1, -1, (1, 8)]) or PartialShape("1,?,1..8")."""
+
+    def __init__(self, extents: Iterable[Any] | None) -> None:
+        """None leaves even the rank unknown."""
+        if isinstance(extents, str):
+            extents = _native.parse_shape(extents)
+        elif isinstance(extents, PartialShape) and not extents._rank_known:
+            extents = None
+        self._rank_known: bool = extents is not None
+        self._extents = [] if extents is None else [Dimension(extent) for extent in extents]
+
+    @staticmethod
+    def dynamic(rank: int = UNBOUNDED) -> PartialShape:
+        return PartialShape(None if rank == UNBOUNDED else [UNBOUNDED] * rank)
+
+    @property
+    def rank(self) -> Dimension:
+        return Dimension(len(self) if self._rank_known else UNBOUNDED)
+
+    @property
+    def is_static(self) -> bool:
+        return self._rank_known and all(extent.is_static for extent in self)
+
+    @property
+    def is_dynamic(self) -> bool:
+        return not self.is_static
+
+    def to_shape(self) -> Shape:
+        if self.is_dynamic:
+            raise InvalidArgument(f"the shape {self} is dynamic; use partial_shape, or reshape")
+        return self.get_min_shape()
+
+    get_shape = to_shape
+
+    def get_min_shape(self) -> Shape:
+        return Shape(extent.min_length for extent in self)
+
+    def get_max_shape(self) -> Shape:
+        return Shape(extent.max_length for extent in self)
+
+    def get_dimension(self, index: int) -> Dimension:
+        return self._extents[index]
+
+    def __len__(self) -> int:
+        return len(self._extents)
+
+    def __iter__(self) -> Iterator[Dimension]:
+        return iter(self._extents)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return PartialShape(self._extents[index])
+        return self._extents[index]
+
+    def __setitem__(self, index: int, extent: Any) -> None:
+        self._extents[index] = Dimension(extent)
+
+    def __eq__(self, other: object) -> bool:
+        comparable = isinstance(other, PartialShape | list | tuple)
+        return comparable and vars(self) == vars(PartialShape(other))  # type: ignore[arg-type]
+
+    def __str__(self) -> str:
+        return _bracketed(self) if self._rank_known else "[...]"
+
+    def __repr__(self) -> str:
+        return f"<PartialShape: {self}>"

@@ -1,0 +1,15 @@
+"""Names for the keys of get_property, set_property and compile_model. Strings work as well."""
+
+from tonnage._property import Property
+from tonnage.properties import device, hint, intel_gpu, memory, streams
+
+__all__ = ["device", "hint", "intel_gpu", "memory", "streams"]
+
+available_devices = Property("AVAILABLE_DEVICES")
+cache_dir = Property("CACHE_DIR")
+enable_profiling = Property("PERF_COUNT")
+max_batch_size = Property("MAX_BATCH_SIZE")
+model_name = Property("NETWORK_NAME")
+num_streams = streams.num
+optimal_number_of_infer_requests = Property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+supported_properties = Property("SUPPORTED_PROPERTIES")
