@@ -1,6 +1,10 @@
 #include "lowering/epilogue.hpp"
 
-#include "graph/ops.hpp"
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "passes/fused_ops.hpp"
 
 namespace tonnage::plugin {
 
@@ -30,6 +34,31 @@ void Epilogue::AddTo(KernelCall& call, const Tensor& out, std::int64_t column_mu
       .Buffer("columns", table)
       .Int(stride)
       .Buffer("residual", residual.value_or(out));
+}
+
+Epilogue EpilogueOf(Lowering& lowering, const Tensor& out, const Axes& order) {
+  Epilogue epilogue;
+  const auto* fused = lowering.node().op.As<Fused>();
+  if (!fused) return epilogue;
+
+  std::vector<std::string> operands = {"x"};
+  int input = lowering.InputCount() - static_cast<int>(fused->roles.size());
+  for (const Fused::Role role : fused->roles) {
+    const Tensor& operand = lowering.View(input++);
+    if (role == Fused::Role::kScalar) {
+      const auto value = static_cast<float>(operand.constant->Floats().front());
+      operands.push_back(fmt::format("as_float({:#x}u)", std::bit_cast<std::uint32_t>(value)));
+    } else if (role == Fused::Role::kColumn) {
+      operands.push_back(fmt::format("c{}", epilogue.columns.size()));
+      const Tensor vector = lowering.Reshaped(operand, {operand.Count()});
+      epilogue.columns.push_back(lowering.Dense(vector, ElementType::f32).constant.value());
+    } else {
+      operands.emplace_back("residual");
+      epilogue.residual = lowering.Dense(operand.Permuted(order), out.type).Reshaped(out.shape);
+    }
+  }
+  epilogue.code = fused->epilogue.Code(operands, true) + "return result;";
+  return epilogue;
 }
 
 }  // namespace tonnage::plugin

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lowering/kernel_call.hpp"
+#include "lowering/lowering.hpp"
 
 namespace tonnage::plugin {
 
@@ -16,5 +16,9 @@ struct Epilogue {
   std::vector<graph::Constant> columns;  ///< f32 vectors, with an entry for each output column
   std::optional<Tensor> residual;        ///< with the type, shape and strides of the output
 };
+
+/// The epilogue fused to the node being lowered, which is empty if there is none. `out` is the
+/// dense result: the node's output, with its axes in `order` if that is given, and then reshaped.
+Epilogue EpilogueOf(Lowering& lowering, const Tensor& out, const Axes& order = {});
 
 }  // namespace tonnage::plugin

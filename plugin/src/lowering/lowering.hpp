@@ -50,6 +50,8 @@ class Lowering {
 
   /// The tensor itself if it is dense and of this type; else a copy, or a recipe for a constant.
   Tensor Dense(const Tensor& tensor, ElementType type);
+  /// A view in another shape, of a copy if the strides allow none.
+  Tensor Reshaped(const Tensor& tensor, const Shape& shape);
   /// Like Dense, but only asks for RowsAlignTo(multiple), with a last axis that is a multiple long.
   /// A copy pads that axis with zeros.
   Tensor AlignedRows(const Tensor& tensor, ElementType type, std::int64_t multiple);

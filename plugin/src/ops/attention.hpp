@@ -21,4 +21,7 @@ struct AttentionProblem {
 
 using AttentionImplementation = Implementation<AttentionProblem>;
 
+/// For attention_layout.cl. Defines KEY_SIZE, VALUE_SIZE and HAS_MASK too.
+void AddAttentionArguments(KernelCall& call, const AttentionProblem& problem);
+
 }  // namespace tonnage::plugin

@@ -1,36 +1,54 @@
+#include "ops/gather.hpp"
+
 #include "graph/ops.hpp"
-#include "lowering/lowering.hpp"
 
 namespace tonnage::plugin {
 namespace {
 
 void LowerGather(Lowering& lowering, const graph::ops::Gather& op) {
-  // An embedding table is a weight like any other, and is kept in the inference precision.
   const Tensor& view = lowering.View(0);
+  const Shape& shape = lowering.OutputType().shape;
+
+  // One known index, such as a class token's, picks a view.
+  if (const auto& indices = lowering.View(1).constant; indices && indices->type().Count() == 1 &&
+                                                       lowering.View(1).Count() == 1) {
+    const std::int64_t extent = view.shape[op.axis];
+    const std::int64_t index = indices->Ints().front();
+    if (index >= -extent && index < extent && BitWidth(view.type) >= 8) {
+      const Tensor row = view.Narrowed(op.axis, index < 0 ? index + extent : index, 1);
+      return lowering.SetOutput(0, lowering.Reshaped(row, shape));
+    }
+  }
+
+  // An embedding table is a weight like any other, and is kept in the inference precision.
   const bool is_table = view.constant && view.type == ElementType::f32 && view.Rank() == 2 &&
                         view.Count() >= (1 << 16);
   const Tensor data = lowering.Dense(view, is_table ? lowering.options().precision : view.type);
-  const Tensor indices = lowering.Input(1);
-  const Tensor out = lowering.Allocate(lowering.StorageType(data), lowering.OutputType().shape);
+  const bool is_packed = BitWidth(data.type) == 4;
+  const Tensor out = lowering.Allocate(is_packed ? ElementType::i8 : lowering.StorageType(data), shape);
+  LaunchGather(lowering, data, lowering.Input(1), op.axis, out);
   lowering.SetOutput(0, out);
+}
 
-  const std::int64_t inner = DenseStrides(data.shape)[op.axis];
-  const std::int64_t run = lowering.GpuShaped() ? 1 : 1024;
-  const std::int64_t runs = CeilDiv(inner, run);
-  const std::int64_t items = out.Count() / inner * runs;
+const Lowers<graph::ops::Gather> kGather(LowerGather);
+
+}  // namespace
+
+void LaunchGather(Lowering& lowering, const Tensor& data, const Tensor& indices, int axis,
+                  const Tensor& out) {
+  const std::int64_t inner = DenseStrides(data.shape)[axis];
+  const std::int64_t run = lowering.GpuShaped() ? 8 : 1024;
+  const std::int64_t items = out.Count() / inner * CeilDiv(inner, run);
   lowering.Launch(KernelCall("gather.cl", "gather")
                       .Define("RUN", run)
                       .Buffer("data", data)
                       .Buffer("indices", indices)
                       .Buffer("out", out)
-                      .Long(data.shape[op.axis])
+                      .Long(data.shape[axis])
                       .Long(indices.Count())
                       .Long(inner)
                       .Long(items)
                       .Items(items));
 }
 
-const Lowers<graph::ops::Gather> kGather(LowerGather);
-
-}  // namespace
 }  // namespace tonnage::plugin

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "lowering/kernel_call.hpp"
+#include "lowering/storage.hpp"
+#include "plan/compile.hpp"
+
+namespace tonnage::plugin {
+
+/// Collects the launches of a stage and the memory that they use.
+class StageBuilder {
+ public:
+  StageBuilder(const runtime::DeviceInfo& device, const CompileOptions& options)
+      : device_(device), options_(options) {}
+
+  const runtime::DeviceInfo& device() const { return device_; }
+  const CompileOptions& options() const { return options_; }
+  std::int64_t Tuned(std::string_view name, std::int64_t fallback, std::int64_t low,
+                     std::int64_t high) const;
+
+  void SetLayer(std::shared_ptr<const graph::Layer> layer) { layer_ = std::move(layer); }
+
+  Tensor AddInput(const graph::TensorType& type);
+  /// The next output. If `value` can be computed there, it will be, and nothing is returned.
+  /// Otherwise the caller copies it to the tensor returned.
+  std::optional<Tensor> AddOutput(const graph::TensorType& type, const Tensor& value);
+  Tensor Allocate(ElementType type, const Shape& shape, bool is_workspace);
+
+  void Emit(const KernelCall& call);
+  void AllowInPlace(const Tensor& out, const Tensor& in);
+  /// Moves the storage of `from` to where `to` is, if their layouts allow it.
+  bool Place(const Tensor& from, const Tensor& to);
+
+  Stage Finish();
+
+ private:
+  Tensor AddStorage(ElementType type, const Shape& shape, Storage storage);
+  bool IsWholeStorage(const Tensor& tensor) const;
+  Address AddressOf(const Tensor& tensor);
+  Address AddressOfConstant(const Tensor& tensor);
+  Launch MakeLaunch(const KernelCall& call);
+  std::shared_ptr<const Program> Intern(Program program);
+
+  const runtime::DeviceInfo& device_;
+  const CompileOptions& options_;
+  std::shared_ptr<const graph::Layer> layer_;
+
+  /// Until Finish, the index of an arena address is that of a storage.
+  Stage stage_;
+  StorageTable storages_;
+  std::vector<Tensor> last_arguments_;
+  std::unordered_map<std::uint64_t, Address> constants_;
+  std::unordered_map<std::uint64_t, std::shared_ptr<const Program>> programs_;
+};
+
+}  // namespace tonnage::plugin

@@ -1,0 +1,146 @@
+#include "lowering/storage.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "runtime/offset_planner.hpp"
+#include "tonnage/error.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+// Packing harder than usual is worth it where it saves growing an arena.
+constexpr std::uint64_t kEffortToFitCapacity = 200;
+
+std::uint64_t AlignedSize(const Storage& storage) {
+  return (std::max<std::uint64_t>(storage.size, 1) + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+runtime::Packing Pack(const std::vector<Storage*>& storages, const CompileOptions& options) {
+  std::vector<runtime::Lifetime> lifetimes;
+  lifetimes.reserve(storages.size());
+  for (const Storage* storage : storages) {
+    lifetimes.push_back({storage->first_step, storage->last_step + 1, AlignedSize(*storage)});
+  }
+  if (!options.reuse_memory) {
+    runtime::Packing packing;
+    for (const auto& lifetime : lifetimes) {
+      packing.offsets.push_back(packing.size);
+      packing.size += lifetime.size;
+    }
+    return packing;
+  }
+  runtime::Packing packing = runtime::PackBuffers(lifetimes);
+  if (packing.lower_bound <= options.arena_capacity && options.arena_capacity < packing.size) {
+    auto tighter = runtime::PackBuffers(lifetimes, {options.arena_capacity, kEffortToFitCapacity});
+    if (tighter.size <= options.arena_capacity) return tighter;
+  }
+  return packing;
+}
+
+std::uint64_t MostLive(const std::vector<ArenaBuffer>& buffers, std::size_t steps,
+                       bool workspace_only) {
+  std::vector<std::int64_t> change(steps + 1);
+  for (const ArenaBuffer& buffer : buffers) {
+    if (workspace_only && !buffer.is_workspace) continue;
+    change[buffer.first_step] += buffer.size;
+    change[buffer.last_step + 1] -= buffer.size;
+  }
+  std::int64_t live = 0;
+  std::int64_t most = 0;
+  for (const std::int64_t bytes : change) most = std::max(most, live += bytes);
+  return most;
+}
+
+}  // namespace
+
+int StorageTable::Add(Storage storage) {
+  storages_.push_back(std::move(storage));
+  return static_cast<int>(storages_.size()) - 1;
+}
+
+int StorageTable::Root(int index) const {
+  while (storages_[index].parent >= 0) index = storages_[index].parent;
+  return index;
+}
+
+bool StorageTable::IsFree(int index) const {
+  return storages_[index].parent < 0 && storages_[index].address.space == Space::kArena;
+}
+
+void StorageTable::Use(int index, int step) {
+  Storage& root = storages_[Root(index)];
+  root.first_step = std::min(root.first_step, step);
+  root.last_step = std::max(root.last_step, step);
+}
+
+void StorageTable::Nest(int child, int parent, std::uint64_t offset) {
+  Storage& storage = storages_[child];
+  storage.parent = parent;
+  storage.parent_offset = offset;
+  if (storage.last_step < 0) return;
+  Use(parent, storage.first_step);
+  Use(parent, storage.last_step);
+}
+
+void StorageTable::MergeInPlace() {
+  for (const auto [out, in, step] : in_place_) {
+    const int root = Root(in);
+    if (IsFree(out) && IsFree(root) && storages_[out].first_step == step &&
+        storages_[root].last_step == step && storages_[root].size == storages_[out].size) {
+      Nest(out, root, 0);
+    }
+  }
+}
+
+void StorageTable::Plan(std::uint64_t max_allocation, const CompileOptions& options, Stage& stage) {
+  if (options.reuse_memory) MergeInPlace();
+
+  std::vector<Storage*> unplaced;
+  for (int i = 0; i < storages_.size(); ++i) {
+    Storage& storage = storages_[i];
+    if (!IsFree(i) || storage.last_step < 0) continue;
+    if (AlignedSize(storage) > max_allocation) {
+      throw OutOfMemory(fmt::format(
+          "Layer '{}' needs a tensor of {} bytes, but the device allocates at most {} at once: use "
+          "a smaller batch or shape",
+          storage.layer->name, storage.size, max_allocation));
+    }
+    unplaced.push_back(&storage);
+  }
+
+  // What a packing puts beyond the largest allocation is packed again, in a further block.
+  while (!unplaced.empty()) {
+    const runtime::Packing packing = Pack(unplaced, options);
+    const int block = static_cast<int>(stage.arena_blocks.size());
+    std::uint64_t& block_size = stage.arena_blocks.emplace_back();
+    std::vector<Storage*> beyond;
+    for (int i = 0; i < unplaced.size(); ++i) {
+      Storage& storage = *unplaced[i];
+      const std::uint64_t end = packing.offsets[i] + AlignedSize(storage);
+      if (end > max_allocation) {
+        beyond.push_back(&storage);
+        continue;
+      }
+      block_size = std::max(block_size, end);
+      storage.address = {Space::kArena, block, packing.offsets[i]};
+      stage.buffers.push_back({storage.layer->name, storage.is_workspace, storage.address,
+                               AlignedSize(storage), storage.first_step, storage.last_step});
+    }
+    unplaced = std::move(beyond);
+  }
+  stage.arena_lower_bound = MostLive(stage.buffers, stage.steps.size(), false);
+  stage.workspace_bytes = MostLive(stage.buffers, stage.steps.size(), true);
+}
+
+Address StorageTable::Resolve(int index, std::uint64_t offset) const {
+  for (; storages_[index].parent >= 0; index = storages_[index].parent) {
+    offset += storages_[index].parent_offset;
+  }
+  Address address = storages_[index].address;
+  address.offset += offset;
+  return address;
+}
+
+}  // namespace tonnage::plugin

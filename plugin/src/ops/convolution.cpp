@@ -1,0 +1,120 @@
+// Convolutions run channels-last. Their outputs are channels-first views of that memory.
+
+#include "graph/ops.hpp"
+#include "lowering/expression.hpp"
+#include "ops/direct_product.hpp"
+#include "ops/gemm.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+namespace ops = graph::ops;
+
+/// What both kinds of convolution share, all with the channels last.
+struct Operands {
+  Tensor in, out;
+  Epilogue epilogue;
+};
+
+Operands PrepareOperands(Lowering& lowering) {
+  const auto& [declared, shape] = lowering.OutputType();
+  const Axes order = OrderWithLast(static_cast<int>(shape.size()), 1);
+  const ElementType type = IsF32OrF16(declared) ? lowering.options().precision : declared;
+  const Tensor out = lowering.Allocate(type, Permute(shape, order));
+  lowering.SetOutput(0, out.Permuted(Inverse(order)));
+  return {lowering.View(0).Permuted(order), out, EpilogueOf(lowering, out, order)};
+}
+
+/// [..., groups * channels] as [groups, ..., channels].
+Tensor ByGroup(Lowering& lowering, const Tensor& tensor, std::int64_t groups) {
+  Shape shape = tensor.shape;
+  shape.back() /= groups;
+  shape.insert(shape.end() - 1, groups);
+  Axes order = IdentityOrder(tensor.Rank() + 1);
+  std::rotate(order.begin(), order.end() - 2, order.end() - 1);
+  return lowering.Reshaped(tensor, shape).Permuted(order);
+}
+
+/// Weights [groups * a, b, kernel...] as [groups, a, b, kernel...], with `channel_axis` last.
+Tensor WeightsByGroup(Lowering& lowering, std::int64_t groups, int channel_axis) {
+  Shape shape = lowering.View(1).shape;
+  shape[0] /= groups;
+  shape.insert(shape.begin(), groups);
+  const Axes order = OrderWithLast(static_cast<int>(shape.size()), channel_axis);
+  return lowering.Reshaped(lowering.View(1), shape).Permuted(order);
+}
+
+void LowerDirectly(Lowering& lowering, const Operands& operands, const Tensor& w,
+                   const ops::Window& window, bool transposed) {
+  const std::int64_t groups = w.shape[0];
+  LaunchDirectProduct(lowering, {ByGroup(lowering, operands.in, groups), w,
+                                 ByGroup(lowering, operands.out, groups), window, transposed,
+                                 operands.epilogue, w.shape[1]});
+}
+
+/// A 1-D convolution is a 2-D one of height 1.
+ConvGeometry::Pair AsPair(const Shape& values, std::int64_t height) {
+  return {values.size() == 2 ? values[0] : height, values.back()};
+}
+
+GemmProblem AsGemm(Lowering& lowering, const Operands& operands, const Tensor& w,
+                   const ops::Window& window) {
+  const auto spatial = [](const Tensor& tensor, int first) {
+    return AsPair({tensor.shape.begin() + first, tensor.shape.end() - 1}, 1);
+  };
+  const ConvGeometry conv = {spatial(w, 2), AsPair(window.strides, 1), AsPair(window.dilations, 1),
+                             AsPair(window.pads_before, 0), spatial(operands.out, 1)};
+  const auto [height, width] = spatial(operands.in, 1);
+  const std::int64_t images = operands.in.shape[0];
+  const std::int64_t channels = w.shape.back();
+
+  GemmProblem problem = {.batch = w.shape[0],
+                         .m = images * conv.output[0] * conv.output[1],
+                         .n = w.shape[1],
+                         .k = conv.kernel[0] * conv.kernel[1] * channels,
+                         .epilogue = operands.epilogue,
+                         .column_batch_stride = w.shape[1]};
+  const auto as_result = [&](const Tensor& tensor) {
+    return tensor.Reshaped({problem.m, problem.batch, problem.n})->Permuted({1, 0, 2});
+  };
+  problem.out = as_result(operands.out);
+  if (problem.epilogue.residual) problem.epilogue.residual = as_result(*problem.epilogue.residual);
+
+  constexpr ConvGeometry::Pair kOnes = {1, 1};
+  const bool is_pointwise = problem.batch == 1 && conv.kernel == kOnes && conv.strides == kOnes &&
+                            conv.pads_before == ConvGeometry::Pair{} &&
+                            conv.output == ConvGeometry::Pair{height, width};
+  if (is_pointwise) {
+    problem.a = lowering.Reshaped(operands.in, {1, problem.m, channels});
+    problem.w = lowering.Reshaped(w, {1, problem.n, channels});
+    problem.out.strides = DenseStrides(problem.out.shape);
+  } else {
+    problem.conv = conv;
+    problem.a = lowering.Reshaped(operands.in, {images, height, width, problem.batch * channels});
+    problem.w = lowering.Reshaped(w, {problem.batch, problem.n, conv.kernel[0], conv.kernel[1], channels});
+  }
+  return problem;
+}
+
+void LowerConvolution(Lowering& lowering, const ops::Convolution& op) {
+  const Operands operands = PrepareOperands(lowering);
+  const Tensor w = WeightsByGroup(lowering, op.groups, 2);
+  if (IsF32OrF16(operands.out.type) && op.window.strides.size() <= 2 && operands.in.Count() > 0) {
+    GemmImplementation::LowerBest(lowering, AsGemm(lowering, operands, w, op.window));
+  } else {
+    LowerDirectly(lowering, operands, w, op.window, false);
+  }
+  if (operands.epilogue.residual) lowering.AllowInPlace(operands.out, *operands.epilogue.residual);
+}
+
+/// Only the forms that MatchTransposedConvolution leaves come here.
+void LowerTransposedConvolution(Lowering& lowering, const ops::TransposedConvolution& op) {
+  const Operands operands = PrepareOperands(lowering);
+  LowerDirectly(lowering, operands, WeightsByGroup(lowering, op.groups, 1), op.window, true);
+}
+
+const Lowers<ops::Convolution> kConvolution(LowerConvolution);
+const Lowers<ops::TransposedConvolution> kTransposedConvolution(LowerTransposedConvolution);
+
+}  // namespace
+}  // namespace tonnage::plugin

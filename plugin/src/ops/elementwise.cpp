@@ -1,0 +1,62 @@
+#include <algorithm>
+
+#include "lowering/map.hpp"
+#include "passes/fused_ops.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+/// The result takes the layout of the largest operand that is computed.
+Axes ResultOrder(const Lowering& lowering, const std::vector<Tensor>& operands) {
+  const Shape& shape = lowering.OutputType().shape;
+  const auto leader = std::ranges::max_element(
+      operands, {}, [](const Tensor& operand) { return operand.constant ? 0 : operand.Count(); });
+  if (lowering.IsGraphOutput() || leader->constant) return {};
+  return leader->BroadcastTo(shape).MemoryOrder();
+}
+
+/// A model's own conversions are honoured. Otherwise the inference precision carries on.
+ElementType ResultType(const Lowering& lowering, const Expression& expression,
+                       const std::vector<Tensor>& operands) {
+  const Expression::Term& last = expression.terms.back();
+  ElementType type = last.type;
+  if (last.function == graph::ops::Function::kConvert) return type;
+  for (int i = 0; i < operands.size(); ++i) {
+    if (type == last.type && lowering.InputType(i).type == last.type && !operands[i].constant) {
+      type = lowering.StorageType(operands[i]);
+    }
+  }
+  return type;
+}
+
+void LowerExpression(Lowering& lowering, const Expression& expression) {
+  std::vector<Tensor> operands;
+  operands.reserve(lowering.InputCount());
+  for (int i = 0; i < lowering.InputCount(); ++i) operands.push_back(lowering.View(i));
+  const graph::TensorType& declared = lowering.OutputType();
+  const Tensor out = lowering.Allocate(ResultType(lowering, expression, operands), declared.shape,
+                                       ResultOrder(lowering, operands));
+  const bool is_lowered = out.type == ElementType::f16 && declared.type == ElementType::f32;
+  LaunchMap(lowering, expression, operands, out, is_lowered);
+  for (const Tensor& operand : operands) lowering.AllowInPlace(out, operand);
+  lowering.SetOutput(0, out);
+}
+
+void LowerMap(Lowering& lowering, const Map& op) { LowerExpression(lowering, op.expression); }
+
+void LowerElementwise(Lowering& lowering, const graph::ops::Elementwise& op) {
+  Expression expression;
+  for (int i = 0; i < lowering.InputCount(); ++i) {
+    expression.terms.push_back({.type = lowering.InputType(i).type, .operand = i});
+  }
+  expression.terms.push_back({.type = lowering.OutputType().type,
+                              .function = op.function,
+                              .arguments = IdentityOrder(lowering.InputCount())});
+  LowerExpression(lowering, expression);
+}
+
+const Lowers<Map> kMap(LowerMap);
+const Lowers<graph::ops::Elementwise> kElementwise(LowerElementwise);
+
+}  // namespace
+}  // namespace tonnage::plugin

@@ -1,0 +1,50 @@
+#include <utility>
+
+#include "graph/ops.hpp"
+#include "lowering/expression.hpp"
+#include "ops/direct_product.hpp"
+#include "ops/gemm.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+void LowerMatMul(Lowering& lowering, const graph::ops::MatMul& op) {
+  const auto [declared, shape] = op.Infer({lowering.InputType(0), lowering.InputType(1)}).front();
+  const Tensor& a = lowering.View(0);
+  const Tensor& b = lowering.View(1);
+  const int rank = a.Rank();
+  GemmProblem problem = {.batch = ElementCount({shape.begin(), shape.end() - 2}),
+                         .m = shape[rank - 2],
+                         .n = shape[rank - 1],
+                         .k = a.shape[rank - 1]};
+
+  const auto stacked = [&](const Tensor& matrices, const Shape& stack) {
+    Shape full = shape;
+    std::copy(matrices.shape.end() - 2, matrices.shape.end(), full.end() - 2);
+    return lowering.Reshaped(matrices.BroadcastTo(full), stack);
+  };
+  if (ElementCount({b.shape.begin(), b.shape.end() - 2}) == 1) {
+    problem.m *= std::exchange(problem.batch, 1);
+    problem.w = lowering.Reshaped(b, {1, problem.k, problem.n}).Permuted({0, 2, 1});
+  } else {
+    problem.w = stacked(b, {problem.batch, problem.k, problem.n}).Permuted({0, 2, 1});
+  }
+  problem.a = stacked(a, {problem.batch, problem.m, problem.k});
+
+  const bool is_real = IsF32OrF16(declared);
+  problem.out = lowering.Allocate(is_real ? lowering.options().precision : declared,
+                                  {problem.batch, problem.m, problem.n});
+  problem.epilogue = EpilogueOf(lowering, problem.out);
+  if (is_real && problem.k > 0) {
+    GemmImplementation::LowerBest(lowering, problem);
+  } else {
+    LaunchDirectProduct(lowering, {problem.a, problem.w, problem.out, {}, false, problem.epilogue});
+  }
+  if (problem.epilogue.residual) lowering.AllowInPlace(problem.out, *problem.epilogue.residual);
+  lowering.SetOutput(0, lowering.Reshaped(problem.out, lowering.OutputType().shape));
+}
+
+const Lowers<graph::ops::MatMul> kMatMul(LowerMatMul);
+
+}  // namespace
+}  // namespace tonnage::plugin

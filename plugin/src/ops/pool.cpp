@@ -1,0 +1,49 @@
+#include "graph/ops.hpp"
+#include "lowering/lowering.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+void LowerPool(Lowering& lowering, const graph::ops::Pool& op) {
+  const Tensor& view = lowering.View(0);
+  const Axes order = OrderWithLast(view.Rank(), 1);
+  const Tensor in = lowering.Dense(view.Permuted(order), view.type);
+  const Tensor out =
+      lowering.Allocate(lowering.StorageType(in), Permute(lowering.OutputType().shape, order));
+  lowering.SetOutput(0, out.Permuted(Inverse(order)));
+  Tensor indices = out;
+  if (op.pooling == graph::ops::Pooling::kMaxWithIndices) {
+    indices = lowering.Allocate(ElementType::i64, out.shape);
+    lowering.SetOutput(1, indices.Permuted(Inverse(order)));
+  }
+
+  const int width = lowering.VectorWidth({in, out, indices});
+  const std::int64_t channels = in.shape.back();
+  const std::int64_t run = lowering.GpuShaped() ? width : 1024;
+  const std::int64_t items = out.Count() / channels * CeilDiv(channels, run);
+  KernelCall call("pool.cl", "pool");
+  call.Define("POOLING", static_cast<int>(op.pooling))
+      .Define("DILATED", op.window.dilations != Shape(op.kernel.size(), 1))
+      .Define("WIDTH", width)
+      .Define("RUN", run)
+      .Buffer("in", in)
+      .Buffer("out", out)
+      .Buffer("indices", indices);
+  const auto add_axes = [&](Shape values, std::int64_t fill) {
+    values.insert(values.begin(), 3 - values.size(), fill);
+    values.push_back(fill);
+    call.Ints(values, 4);
+  };
+  add_axes({in.shape.begin() + 1, in.shape.end() - 1}, 1);
+  for (const Shape& values : {op.output, op.kernel, op.window.strides, op.window.dilations}) {
+    add_axes(values, 1);
+  }
+  add_axes(op.window.pads_before, 0);
+  add_axes(op.window.pads_after, 0);
+  lowering.Launch(call.Int(channels).Int(items).Items(items));
+}
+
+const Lowers<graph::ops::Pool> kPool(LowerPool);
+
+}  // namespace
+}  // namespace tonnage::plugin

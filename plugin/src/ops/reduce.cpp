@@ -1,0 +1,71 @@
+#include <algorithm>
+
+#include "graph/ops.hpp"
+#include "lowering/lowering.hpp"
+#include "tonnage/error.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+using graph::ops::Reduction;
+
+/// An order in which the reduced axes are neighbours: that of memory, if it is one.
+Axes ReductionOrder(const Tensor& in, const Axes& axes) {
+  const auto is_kept = [&](int axis) { return !std::ranges::binary_search(axes, axis); };
+  Axes order = in.MemoryOrder();
+  int runs = 0;
+  bool in_run = false;
+  for (const int axis : order) {
+    if (in.shape[axis] == 1) continue;
+    runs += !is_kept(axis) && !in_run;
+    in_run = !is_kept(axis);
+  }
+  if (runs > 1) std::ranges::stable_partition(order, is_kept);
+  return order;
+}
+
+void LowerReduce(Lowering& lowering, const graph::ops::Reduce& op) {
+  const Tensor& view = lowering.View(0);
+  if (view.Count() == 0) throw Unsupported("it reduces an empty tensor");
+  const Axes order = ReductionOrder(view, op.axes);
+  const Tensor in = lowering.Dense(view.Permuted(order), view.type);
+  // A sum can pass the range of f16, but a mean or an extreme cannot.
+  const bool can_grow = op.reduction == Reduction::kSum || op.reduction == Reduction::kProduct;
+  const Tensor out = lowering.Allocate(can_grow ? lowering.OutputType().type : lowering.StorageType(in),
+                                       Permute(lowering.OutputType().shape, order));
+  lowering.SetOutput(0, out.Permuted(Inverse(order)));
+
+  const std::int64_t length = in.Count() / out.Count();
+  std::int64_t inner = 1;
+  for (int i = in.Rank() - 1; i >= 0 && in.shape[i] == out.shape[i]; --i) inner *= in.shape[i];
+  int width = lowering.VectorWidth({*in.Reshaped({in.Count() / inner, inner}),
+                                    *out.Reshaped({out.Count() / inner, inner})});
+  if (inner % width != 0) width = 1;
+
+  std::int64_t columns = 1;
+  std::int64_t lanes = 1;
+  if (lowering.GpuShaped()) {
+    const std::int64_t group = lowering.device().max_work_group_size >= 256 ? 256 : 64;
+    const bool is_short = length < 16 && !lowering.options().dynamic;
+    const bool is_long = length >= 2048 && !lowering.options().dynamic;
+    lanes = is_short ? 1 : inner == 1 ? (is_long ? group : 32) : (is_long ? 64 : 16);
+    columns = group / lanes;
+  }
+  lowering.Launch(KernelCall("reduce.cl", "reduce")
+                      .Define("KIND", static_cast<int>(op.reduction))
+                      .Define("WIDTH", width)
+                      .Define("COLUMNS", columns)
+                      .Define("LANES", lanes)
+                      .Define("RUN", lanes == 1 ? 256 : 1)
+                      .Buffer("in", in)
+                      .Buffer("out", out)
+                      .Long(out.Count())
+                      .Int(length)
+                      .Long(inner)
+                      .Groups({CeilDiv(out.Count() / width, columns), 1, 1}, {columns, lanes, 1}));
+}
+
+const Lowers<graph::ops::Reduce> kReduce(LowerReduce);
+
+}  // namespace
+}  // namespace tonnage::plugin

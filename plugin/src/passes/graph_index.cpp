@@ -1,0 +1,41 @@
+#include "passes/graph_index.hpp"
+
+namespace tonnage::plugin {
+
+GraphIndex::GraphIndex(const graph::Graph& graph)
+    : graph_(graph),
+      producers_(graph.values.size()),
+      readers_(graph.values.size()),
+      is_output_(graph.values.size()) {
+  for (const Node& node : graph.nodes) {
+    for (const ValueId input : node.inputs) readers_[input].push_back(&node);
+    for (const ValueId output : node.outputs) producers_[output] = &node;
+  }
+  for (const ValueId output : graph.outputs) is_output_[output] = true;
+}
+
+const Node* GraphIndex::MadeBy(Function function, ValueId value) const {
+  const Node* node = Producer(value);
+  return node && FunctionOf(*node) == function ? node : nullptr;
+}
+
+std::optional<double> GraphIndex::Scalar(ValueId value) const {
+  const graph::ValueInfo& info = Info(value);
+  if (!info.constant || info.type.Count() != 1) return std::nullopt;
+  return info.constant->Floats().front();
+}
+
+bool GraphIndex::IsPerColumn(ValueId value, const Shape& shape, int axis) const {
+  const Shape& own = ShapeOf(value);
+  if (!IsFixed(value) || own.size() > shape.size()) return false;
+  const int own_axis = axis - static_cast<int>(shape.size() - own.size());
+  const std::int64_t count = ElementCount(own);
+  return count == 1 || (own_axis >= 0 && own[own_axis] == count && count == shape[axis]);
+}
+
+std::optional<Function> FunctionOf(const Node& node) {
+  const auto* op = node.op.As<graph::ops::Elementwise>();
+  return op ? std::optional(op->function) : std::nullopt;
+}
+
+}  // namespace tonnage::plugin

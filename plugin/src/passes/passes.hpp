@@ -1,0 +1,24 @@
+#pragma once
+
+#include "graph/graph.hpp"
+
+/// Each pass keeps the graph's inputs and outputs. They run in this order.
+namespace tonnage::plugin {
+
+/// Finds norms, GELU and attention in the forms that exporters write, and says some convolutions
+/// in a form that the fast kernels take.
+graph::Graph RecognisePatterns(const graph::Graph& graph);
+
+/// Folds the constant scales and shifts after a product or convolution into weights and one bias.
+graph::Graph FoldScales(const graph::Graph& graph);
+
+/// Makes one product of the projections that share an input and feed attention.
+graph::Graph MergeProjections(const graph::Graph& graph);
+
+/// Turns elementwise ops into epilogues of heavy ops, and the rest into Maps.
+graph::Graph FuseElementwise(graph::Graph graph);
+
+/// Reorders the nodes if that lowers the most bytes live at once.
+graph::Graph OrderForLowPeak(graph::Graph graph);
+
+}  // namespace tonnage::plugin

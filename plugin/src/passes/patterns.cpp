@@ -1,0 +1,17 @@
+#include "passes/patterns.hpp"
+
+#include "passes/passes.hpp"
+
+namespace tonnage::plugin {
+
+graph::Graph RecognisePatterns(const graph::Graph& graph) {
+  return Rewriter::Run(graph, [](Rewriter& rewriter, const Node& node) {
+    for (const auto match : {MatchAttention, MatchNorm, MatchGelu, MatchSmallPower,
+                             MatchPaddedConvolution, MatchTransposedConvolution, MatchGlobalPool}) {
+      if (const Value value = match(rewriter, node)) return value;
+    }
+    return Value();
+  });
+}
+
+}  // namespace tonnage::plugin

@@ -1,0 +1,122 @@
+#include "plan/compile.hpp"
+
+#include <fmt/core.h>
+
+#include "lowering/implementation.hpp"
+#include "lowering/stage_builder.hpp"
+#include "passes/fused_ops.hpp"
+#include "passes/passes.hpp"
+#include "tonnage/error.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+void CheckForcedKernels(const CompileOptions& options) {
+  for (const std::string& family : options.forced_kernels) {
+    if (std::ranges::count(KernelFamilies(), family)) continue;
+    std::string valid;
+    for (const std::string_view name : KernelFamilies()) valid.append(valid.empty() ? "" : ", ").append(name);
+    throw InvalidArgument(
+        fmt::format("FORCE_KERNELS names '{}', but the kernel families are {}", family, valid));
+  }
+}
+
+graph::Graph Optimise(const graph::Graph& graph, const CompileOptions& options) {
+  if (!options.fuse) return graph;
+  return OrderForLowPeak(FuseElementwise(MergeProjections(FoldScales(RecognisePatterns(graph)))));
+}
+
+/// Lowers the nodes of a graph in turn, keeping the tensor that holds each value.
+class GraphLowering {
+ public:
+  GraphLowering(graph::Graph graph, const runtime::DeviceInfo& device,
+                const CompileOptions& options)
+      : graph_(std::move(graph)),
+        stage_(device, options),
+        tensors_(graph_.values.size()),
+        is_output_(graph_.values.size()) {}
+
+  Stage Run() {
+    for (int i = 0; i < graph_.values.size(); ++i) {
+      const graph::ValueInfo& value = graph_.values[i];
+      if (value.constant) tensors_[i] = Tensor::Of(*value.constant, value.varying);
+    }
+    for (const auto input : graph_.inputs) tensors_[input] = stage_.AddInput(graph_.values[input].type);
+    for (const auto output : graph_.outputs) is_output_[output] = true;
+    for (const graph::Node& node : graph_.nodes) {
+      try {
+        Lower(node);
+      } catch (const Unsupported& error) {
+        throw Unsupported(
+            fmt::format("Layer '{}' ({}): {}", node.layer->name, node.layer->type, error.what()));
+      }
+    }
+    WriteOutputs();
+    return stage_.Finish();
+  }
+
+ private:
+  Lowering LoweringOf(const graph::Node& node) { return {stage_, graph_, node, tensors_, is_output_}; }
+
+  void Lower(const graph::Node& node) {
+    Lowering lowering = LoweringOf(node);
+    const auto is_empty = [&](graph::ValueId value) { return graph_.values[value].type.Count() == 0; };
+    if (std::ranges::all_of(node.outputs, is_empty)) {
+      for (int i = 0; i < lowering.OutputCount(); ++i) lowering.Output(i);
+    } else if (const auto* fused = node.op.As<Fused>()) {
+      FindLowering(fused->head.Name())(lowering, fused->head);
+    } else if (!LowerInMemoryOrder(node)) {
+      FindLowering(node.op.Name())(lowering, node.op);
+    }
+  }
+
+  /// Runs an op that can be permuted on its input as that lies in memory, sparing a copy.
+  bool LowerInMemoryOrder(const graph::Node& node) {
+    if (node.inputs.empty() || node.outputs.size() != 1) return false;
+    const Axes order = tensors_[node.inputs[0]].MemoryOrder();
+    const auto op = std::ranges::is_sorted(order) ? std::nullopt : node.op.Permuted(order);
+    if (!op) return false;
+
+    graph::Node permuted = {*op, node.inputs, node.outputs, node.layer};
+    for (graph::ValueId* value : {&permuted.inputs[0], &permuted.outputs[0]}) {
+      graph::TensorType type = graph_.values[*value].type;
+      type.shape = Permute(type.shape, order);
+      *value = static_cast<graph::ValueId>(graph_.values.size());
+      graph_.values.push_back({std::move(type)});
+    }
+    tensors_.push_back(tensors_[node.inputs[0]].Permuted(order));
+    tensors_.emplace_back();
+    is_output_.resize(tensors_.size());
+    Lowering lowering = LoweringOf(permuted);
+    FindLowering(op->Name())(lowering, *op);
+    tensors_[node.outputs[0]] = tensors_.back().Permuted(Inverse(order));
+    return true;
+  }
+
+  void WriteOutputs() {
+    const graph::Node result = {graph::ops::Reshape{}, {}, {},
+                                std::make_shared<const graph::Layer>(graph::Layer{"outputs", "Result"})};
+    Lowering lowering = LoweringOf(result);
+    for (const graph::ValueId output : graph_.outputs) {
+      const Tensor& value = tensors_[output];
+      if (const auto port = stage_.AddOutput(graph_.values[output].type, value)) {
+        lowering.Copy(value, *port);
+      }
+    }
+  }
+
+  graph::Graph graph_;
+  StageBuilder stage_;
+  std::vector<Tensor> tensors_;
+  std::vector<bool> is_output_;
+};
+
+}  // namespace
+
+Stage CompileStage(const graph::Graph& graph, const runtime::DeviceInfo& device,
+                   const CompileOptions& options) {
+  CheckForcedKernels(options);
+  return GraphLowering(Optimise(graph, options), device, options).Run();
+}
+
+}  // namespace tonnage::plugin
