@@ -79,13 +79,12 @@ void Ledger::Close(const AccountPtr& account) {
   const std::lock_guard lock(mutex_);
   std::erase(accounts_, account);
   account->closed = true;
+  application_->network_bytes += account->network_bytes;
+  application_->request_bytes += account->request_bytes;
   for (std::size_t type = 0; type < kMemoryTypeNames.size(); ++type) {
     const Block block = account->owned.Held(static_cast<MemoryType>(type));
-    const Demand demand = DemandOf({block});
     application_->owned.Add(block, IsResident(block.type));
     application_->used.Add(block, IsResident(block.type));
-    application_->network_bytes += demand.network;
-    application_->request_bytes += demand.request;
     Record(*account, block, false);
     Record(*application_, block, true);
   }
@@ -95,9 +94,7 @@ Ledger::Demand Ledger::DemandOf(const std::vector<Block>& blocks) const {
   Demand demand;
   for (const Block& block : blocks) {
     if (!IsResident(block.type)) continue;
-    const std::uint64_t request = block[Purpose::kIo] + block[Purpose::kState];
-    demand.request += request;
-    demand.network += block.size() - request;
+    (block.for_request ? demand.request : demand.network) += block.size();
   }
   return demand;
 }
@@ -272,10 +269,9 @@ std::optional<std::uint64_t> Ledger::budget() const {
   return budget_;
 }
 
-std::optional<std::uint64_t> Ledger::Room() const {
+std::uint64_t Ledger::claimed() const {
   const std::lock_guard lock(mutex_);
-  if (!budget_) return std::nullopt;
-  return Minus(*budget_, Claimed());
+  return Claimed();
 }
 
 MemoryFigures Ledger::Figures(const AccountPtr& account) const {

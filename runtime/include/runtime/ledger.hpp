@@ -35,8 +35,8 @@ class Reservation {
 
   Ledger* ledger_ = nullptr;
   AccountPtr account_;
-  std::uint64_t network_bytes_ = 0;  ///< weights and arenas
-  std::uint64_t request_bytes_ = 0;  ///< io and state
+  std::uint64_t network_bytes_ = 0;
+  std::uint64_t request_bytes_ = 0;
 };
 
 /// The sum over several ledgers, with true peaks. Thread-safe.
@@ -88,8 +88,8 @@ class Ledger {
   /// Throws InvalidArgument if more than `budget` is in use.
   void SetBudget(std::optional<std::uint64_t> budget);
   std::optional<std::uint64_t> budget() const;
-  /// What the device's budget leaves, if there is one.
-  std::optional<std::uint64_t> Room() const;
+  /// What the device's budget counts: the bytes allocated, and those reserved.
+  std::uint64_t claimed() const;
   /// The bytes of `blocks` that budgets count.
   std::uint64_t Resident(const std::vector<Block>& blocks) const;
 
@@ -103,7 +103,7 @@ class Ledger {
   friend class Reservation;
   struct Demand;
 
-  bool IsResident(MemoryType type) const { return !is_discrete_ || type != MemoryType::kUsmHost; }
+  bool IsResident(MemoryType type) const { return runtime::IsResident(type, is_discrete_); }
   Demand DemandOf(const std::vector<Block>& blocks) const;
   std::uint64_t Claimed() const;
   void Check(const Account& before, const Account& after, std::uint64_t borrowed = 0) const;

@@ -22,6 +22,11 @@ inline std::string_view ToString(Purpose purpose) {
   return kPurposeNames.at(static_cast<std::size_t>(purpose));
 }
 
+/// Whether budgets count a type: all but pinned host memory beside a discrete GPU.
+inline bool IsResident(MemoryType type, bool is_discrete) {
+  return !is_discrete || type != MemoryType::kUsmHost;
+}
+
 /// One driver allocation, which may serve several purposes.
 struct Block {
   Block() = default;
@@ -42,6 +47,8 @@ struct Block {
 
   MemoryType type = MemoryType::kUnknown;
   std::array<std::uint64_t, kPurposeNames.size()> bytes{};
+  /// Whether it takes the room that a load keeps for its requests.
+  bool for_request = false;
 };
 
 }  // namespace tonnage::runtime

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "runtime/engine.hpp"
+#include "tonnage/blob.hpp"
+
+namespace tonnage::plugin {
+
+/// A Blob's hold on a buffer, which is null for an empty tensor.
+class BufferMemory final : public BlobMemory {
+ public:
+  BufferMemory(runtime::BufferPtr buffer, bool on_device)
+      : buffer_(std::move(buffer)), on_device_(on_device) {}
+
+  void* data() override { return buffer_ && !on_device_ ? buffer_->host() : nullptr; }
+  bool on_device() const override { return on_device_; }
+  void Read(void* to, std::size_t bytes) override;
+  void Write(const void* from, std::size_t bytes) override;
+
+  const runtime::BufferPtr& buffer() const { return buffer_; }
+
+ private:
+  const runtime::BufferPtr buffer_;
+  const bool on_device_;
+};
+
+/// The buffer of a device Blob, or null.
+const runtime::Buffer* DeviceBufferOf(const Blob& blob);
+
+}  // namespace tonnage::plugin

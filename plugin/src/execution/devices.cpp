@@ -1,0 +1,45 @@
+#include "execution/devices.hpp"
+
+#include <algorithm>
+
+#include "plan/device_profile.hpp"
+#include "tonnage/error.hpp"
+
+namespace tonnage::plugin {
+
+std::vector<runtime::DeviceInfo> PresentDevices() {
+  std::vector<runtime::DeviceInfo> devices;
+  for (const runtime::Engine* engine : runtime::Engine::All()) devices.push_back(engine->info());
+  return devices;
+}
+
+runtime::Engine& FindEngine(const std::string& device) {
+  if (runtime::Engine::All().empty()) {
+    throw DeviceError(
+        "No OpenCL device was found. Install your GPU's OpenCL driver, or PoCL to use the CPU "
+        "(apt install pocl-opencl-icd). An estimate needs neither if it has a DEVICE_PROFILE");
+  }
+  return *runtime::Engine::All()[ChooseDevice(PresentDevices(), device)];
+}
+
+Target FindTarget(const std::string& device, const std::string& profile) {
+  if (profile.empty()) {
+    runtime::Engine& engine = FindEngine(device);
+    return {engine.info(), &engine};
+  }
+  const auto devices = ReadDeviceProfiles(profile);
+  return {devices[ChooseDevice(devices, device)]};
+}
+
+Room Target::RoomFor(const Settings& settings) const {
+  Room room{info.total_memory, settings.device_budget};
+  if (!engine) return room;
+  const std::uint64_t claimed = engine->ledger().claimed();
+  if (!settings.given.contains("DEVICE_MEMORY_BUDGET"))
+    room.within_budget = engine->ledger().budget();
+  room.Take(claimed);
+  room.free = engine->FreeMemory().value_or(room.free);
+  return room;
+}
+
+}  // namespace tonnage::plugin

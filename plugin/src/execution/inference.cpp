@@ -1,0 +1,210 @@
+#include "execution/inference.hpp"
+
+#include <cstring>
+#include <utility>
+
+#include "execution/port_transfers.hpp"
+#include "execution/stage_runner.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+using graph::Binding;
+
+Slot CarrySlot(const StageNode& writer) {
+  return {Slot::Kind::kCarry, static_cast<int>(writer.depth % 2)};
+}
+
+/// Walks the tree of stages. Whatever commands may still use is a member, so that it outlasts the
+/// wait after a failure.
+class Inference {
+ public:
+  Inference(Network& network, RequestTensors& tensors, StreamPool::Lease& lease,
+            const std::atomic<bool>& cancelled)
+      : network_(network),
+        tensors_(tensors),
+        lease_(lease),
+        stream_(lease.stream()),
+        cancelled_(cancelled),
+        profiler_(network.plan().settings.count_performance) {}
+
+  std::vector<ProfileInfo> Run() {
+    try {
+      PortTransfers& ports = ports_.emplace(network_, tensors_, stream_, profiler_);
+      if (network_.plan().arrangement.rows) {
+        RunPartitions(ports);
+      } else {
+        RunStages(ports);
+      }
+      Commit(ports);
+    } catch (...) {
+      RollBack();
+      throw;
+    }
+    return profiler_.Take();
+  }
+
+ private:
+  struct NewValue {
+    int variable;
+    runtime::BufferPtr buffer;
+    Shape shape;
+  };
+
+  void RunPartitions(PortTransfers& ports) {
+    const Arrangement& arrangement = network_.plan().arrangement;
+    for (std::int64_t row = 0; row < arrangement.batch; row += arrangement.rows) {
+      const std::int64_t rows = std::min(arrangement.rows, arrangement.batch - row);
+      stage_ = network_.stages().Find(StageCompiler::PartitionKey(rows));
+      ports.SelectRows(row, arrangement.batch);
+      RunStage(ports);
+    }
+  }
+
+  void RunStages(PortTransfers& ports) {
+    graph::TraceInputs inputs{ports.InputShapes()};
+    for (const auto& variable : tensors_.variables) inputs.variables.push_back(variable.shape);
+    Enter(StageCompiler::RootKey(inputs),
+          [&](const StageCompiler& compiler) { return compiler.Root(inputs); });
+    RunStage(ports);
+    while (stage_->node->next) {
+      previous_ = stage_->node;
+      const std::vector<graph::Constant> readbacks = ReadBack(*previous_);
+      Enter(StageCompiler::ChildKey(*previous_, readbacks),
+            [&](const StageCompiler& compiler) { return compiler.Child(*previous_, readbacks); });
+      RunStage(ports);
+    }
+  }
+
+  template <class Compile>
+  void Enter(const std::string& key, const Compile& compile) {
+    stage_ = network_.stages().Find(key);
+    if (stage_) return;
+    stage_ = network_.LoadStage(
+        std::make_shared<const StageNode>(compile(network_.LateCompiler(stream_.scratch))));
+    // The cache would keep new weights even if this inference failed.
+    if (stage_->has_late_weights || !stream_.scratch.Covers(stage_->scratch)) {
+      to_keep_.push_back(stage_);
+    } else {
+      network_.stages().Keep(stage_);
+    }
+  }
+
+  void RunStage(PortTransfers& ports) {
+    ThrowIfCancelled(cancelled_);
+    GrowScratch();
+    const StageNode& node = *stage_->node;
+    std::vector<Place>& inputs = stream_.places[Space::kInput];
+    std::vector<Place>& outputs = stream_.places[Space::kOutput];
+    inputs.resize(node.inputs.size());
+    outputs.resize(node.outputs.size());
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+      outputs[i] = PlaceOutput(ports, node.outputs[i], node.stage.outputs[i]);
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+      inputs[i] = PlaceInput(ports, node.inputs[i], node.stage.inputs[i]);
+
+    EnqueueStage(*stage_, stream_, profiler_, cancelled_);
+    ports.StartDownloads();
+    stream_.queue.Finish();
+    ports.FinishDownloads();
+    profiler_.Collect();
+    ThrowIfCancelled(cancelled_);
+  }
+
+  void GrowScratch() {
+    Scratch& scratch = stream_.scratch;
+    if (scratch.Covers(stage_->scratch)) return;
+    const ScratchLayout before = scratch.layout();
+    ScratchLayout target = before;
+    Merge(target, stage_->scratch);
+    try {
+      scratch.Resize(target);
+    } catch (...) {
+      lost_scratch_ = scratch.layout() != before;
+      throw;
+    }
+    if (!scratch_before_) scratch_before_ = before;
+  }
+
+  Place PlaceInput(PortTransfers& ports, Binding binding, const graph::TensorType& type) {
+    if (binding.kind == Binding::Kind::kPort) return ports.PlaceInput(binding.index, type);
+    if (binding.kind == Binding::Kind::kVariable)
+      return {tensors_.variables[binding.index].current.get()};
+    return {stream_.scratch.At(CarrySlot(*previous_)), previous_->carried_offsets[binding.index]};
+  }
+
+  Place PlaceOutput(PortTransfers& ports, Binding binding, const graph::TensorType& type) {
+    if (binding.kind == Binding::Kind::kPort) return ports.PlaceOutput(binding.index, type);
+    if (binding.kind == Binding::Kind::kVariable) {
+      new_values_.push_back({binding.index,
+                             tensors_.RoomFor(tensors_.variables[binding.index], type.Bytes()),
+                             type.shape});
+      return {new_values_.back().buffer.get()};
+    }
+    const StageNode& node = *stage_->node;
+    return {stream_.scratch.At(CarrySlot(node)), node.carried_offsets[binding.index]};
+  }
+
+  std::vector<graph::Constant> ReadBack(const StageNode& node) {
+    std::vector<graph::Constant> values;
+    const runtime::Buffer* carry = stream_.scratch.At(CarrySlot(node));
+    for (const graph::Readback& readback : node.readbacks) {
+      const graph::TensorType& type = node.carried_types[readback.carried];
+      const std::uint64_t offset = node.carried_offsets[readback.carried];
+      Bytes bytes(type.Bytes());
+      if (!bytes.empty() && carry->host()) {
+        std::memcpy(bytes.data(), carry->host() + offset, bytes.size());
+      } else if (!bytes.empty()) {
+        stream_.queue.ReadNow(bytes.data(), *carry, offset, bytes.size());
+      }
+      values.push_back(graph::Constant::FromBytes(type, std::move(bytes)));
+    }
+    return values;
+  }
+
+  void Commit(PortTransfers& ports) {
+    for (const LoadedStagePtr& stage : to_keep_) network_.stages().Keep(stage);
+    for (NewValue& value : new_values_) {
+      RequestTensors::Assign(tensors_.variables[value.variable], std::move(value.buffer),
+                             std::move(value.shape));
+    }
+    ports.Publish();
+  }
+
+  void RollBack() noexcept {
+    stream_.Drain();
+    new_values_.clear();
+    if (lost_scratch_ || lease_.retook_memory()) return lease_.ReleaseMemoryAfterwards();
+    try {
+      if (scratch_before_) stream_.scratch.Resize(*scratch_before_);
+    } catch (...) {
+      lease_.ReleaseMemoryAfterwards();
+    }
+  }
+
+  Network& network_;
+  RequestTensors& tensors_;
+  StreamPool::Lease& lease_;
+  Stream& stream_;
+  const std::atomic<bool>& cancelled_;
+  Profiler profiler_;
+  std::optional<PortTransfers> ports_;
+
+  LoadedStagePtr stage_;
+  StageNodePtr previous_;
+  std::vector<LoadedStagePtr> to_keep_;
+  std::vector<NewValue> new_values_;
+  std::optional<ScratchLayout> scratch_before_;
+  bool lost_scratch_ = false;
+};
+
+}  // namespace
+
+std::vector<ProfileInfo> RunInference(Network& network, RequestTensors& tensors,
+                                      const std::atomic<bool>& cancelled) {
+  ThrowIfCancelled(cancelled);
+  StreamPool::Lease lease(network.streams());
+  return Inference(network, tensors, lease, cancelled).Run();
+}
+
+}  // namespace tonnage::plugin

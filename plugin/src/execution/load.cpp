@@ -1,0 +1,107 @@
+#include "execution/load.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "execution/network.hpp"
+#include "execution/progress.hpp"
+#include "tonnage/error.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+// Another thread may take the room between planning and reserving it.
+constexpr int kAdaptAttempts = 3;
+
+/// Replaces an error's advice, which is to try ADAPT, with the budget that ADAPT would need.
+std::string WithSmallestBudget(const std::string& message, std::uint64_t bytes) {
+  return fmt::format(
+      "{}. No plan of OVER_BUDGET=ADAPT fits: the smallest budget that would is {} bytes ({})",
+      message.substr(0, message.rfind(". ")), bytes, FormatBytes(bytes));
+}
+
+std::shared_ptr<Network> PlanAndLoad(const std::shared_ptr<const graph::Model>& model,
+                                     const Target& target, const Settings& settings,
+                                     const ProgressCallback& callback) {
+  for (int attempt = 1;; ++attempt) {
+    Progress planning(callback, "plan", 1);
+    const Room room = settings.adapt ? target.RoomFor(settings) : Room();
+    NetworkPlan plan = PlanNetwork(model, target.info, settings, room);
+    planning.Advance(1);
+    if (plan.LargestBlock() > settings.max_allocation) {
+      throw OutOfMemory(
+          fmt::format("'{}' needs {} in one piece, but the largest allocation on {} is {}. Use a "
+                      "smaller batch or shape",
+                      model->name, FormatBytes(plan.LargestBlock()), target.info.id,
+                      FormatBytes(settings.max_allocation)));
+    }
+    const std::uint64_t needed = plan.DeviceBytes();
+    const bool nothing_fits = settings.adapt && needed > room.Available(settings);
+    try {
+      return std::make_shared<Network>(*target.engine, std::move(plan), callback);
+    } catch (const OverBudget& error) {
+      if (nothing_fits) throw OverBudget(WithSmallestBudget(error.what(), needed));
+      if (!settings.adapt || attempt == kAdaptAttempts) throw;
+    } catch (const OutOfMemory& error) {
+      if (nothing_fits) throw OutOfMemory(WithSmallestBudget(error.what(), needed));
+      throw;
+    }
+  }
+}
+
+}  // namespace
+
+DeviceBudgetChange::DeviceBudgetChange(runtime::Ledger& ledger, std::optional<std::uint64_t> budget)
+    : ledger_(ledger), before_(ledger.budget()) {
+  ledger.SetBudget(budget);
+}
+
+DeviceBudgetChange::~DeviceBudgetChange() {
+  try {
+    if (!kept_) ledger_.SetBudget(before_);
+  } catch (const InvalidArgument&) {
+    // Another thread has used the higher budget meanwhile, so it stays.
+  }
+}
+
+std::shared_ptr<IExecutableNetwork> LoadNetwork(const std::shared_ptr<const graph::Model>& model,
+                                                const Target& target, const Settings& settings,
+                                                const ProgressCallback& callback) {
+  std::optional<DeviceBudgetChange> change;
+  if (settings.given.contains("DEVICE_MEMORY_BUDGET"))
+    change.emplace(target.engine->ledger(), settings.device_budget);
+  try {
+    auto network = PlanAndLoad(model, target, settings, callback);
+    if (change) change->Keep();
+    return network;
+  } catch (const std::bad_alloc&) {
+    throw OutOfMemory(fmt::format("The host ran out of memory while loading '{}'", model->name));
+  }
+}
+
+QueryNetworkResult QueryNetwork(const std::shared_ptr<const graph::Model>& model,
+                                const runtime::DeviceInfo& device, const Settings& settings) {
+  std::string refusal;
+  try {
+    Explore(StageCompiler(model, device, settings), settings);
+  } catch (const Unsupported& error) {
+    refusal = error.what();
+  }
+  const auto is_named = [&](const graph::SourceNode& node) {
+    return refusal.find("'" + node.name + "'") != std::string::npos;
+  };
+  // A refusal that names no layer holds for the network as a whole.
+  const bool refuses_all = !refusal.empty() && std::ranges::none_of(*model->nodes, is_named);
+  QueryNetworkResult result;
+  for (const graph::SourceNode& node : *model->nodes) {
+    if (refuses_all || is_named(node)) {
+      result.unsupportedLayersMap[node.name] = refusal;
+    } else {
+      result.supportedLayersMap[node.name] = device.id;
+    }
+  }
+  return result;
+}
+
+}  // namespace tonnage::plugin

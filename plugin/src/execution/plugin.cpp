@@ -1,0 +1,214 @@
+#include "core/plugin.hpp"
+
+#include <fmt/core.h>
+
+#include <deque>
+
+#include "execution/blob_memory.hpp"
+#include "execution/devices.hpp"
+#include "execution/load.hpp"
+#include "execution/metrics.hpp"
+#include "plan/device_profile.hpp"
+#include "tonnage/error.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+using runtime::Engine;
+
+constexpr const char* kDeviceBudget = "DEVICE_MEMORY_BUDGET";
+
+std::vector<Engine*> Engines(const std::string& device) {
+  return device.empty() ? Engine::All() : std::vector{&FindEngine(device)};
+}
+
+std::map<std::string, Statistics> ByNetwork(const std::string& device) {
+  std::map<std::string, Statistics> owners;
+  for (Engine* engine : Engines(device)) {
+    for (const MemoryFigures& owner : engine->ledger().Snapshot().owners) {
+      const bool taken = owners.contains(owner.name);
+      owners[taken ? owner.name + "@" + engine->info().id : owner.name] = owner.statistics;
+    }
+  }
+  return owners;
+}
+
+/// A figure that one device lacks is unknown for the sum too.
+DeviceMemoryUsage UsageOf(const std::string& device) {
+  std::optional<DeviceMemoryUsage> sum;
+  for (const Engine* engine : Engines(device)) {
+    const DeviceMemoryUsage usage = engine->Usage();
+    if (!sum) {
+      sum = usage;
+      continue;
+    }
+    const auto lacks = [&](const auto& entry) { return !usage.bytes.contains(entry.first); };
+    std::erase_if(sum->bytes, lacks);
+    std::erase_if(sum->sources, lacks);
+    for (auto& [key, bytes] : sum->bytes) bytes += usage.bytes.at(key);
+    for (auto& [key, source] : sum->sources) source.append(" + ").append(usage.sources.at(key));
+  }
+  return sum.value_or(DeviceMemoryUsage());
+}
+
+std::vector<std::string> Capabilities(const runtime::DeviceInfo& device) {
+  std::vector<std::string> capabilities = {"FP32", "EXPORT_IMPORT"};
+  if (device.gains_from_f16) capabilities.emplace_back("FP16");
+  if (device.has_f64) capabilities.emplace_back("FP64");
+  if (device.has_usm) capabilities.emplace_back("GPU_USM_MEMORY");
+  return capabilities;
+}
+
+class OpenClPlugin final : public IPlugin {
+ public:
+  bool Knows(const std::string& family) const override {
+    return family == "CPU" || family == "GPU" || family == "AUTO";
+  }
+
+  std::vector<std::string> Devices() const override {
+    std::vector<std::string> ids;
+    for (const Engine* engine : Engine::All()) ids.push_back(engine->info().id);
+    return ids;
+  }
+
+  Version GetVersion() const override { return {tonnage::GetVersion(), "Tonnage OpenCL plugin"}; }
+
+  std::string DeviceProfiles() const override { return WriteDeviceProfiles(PresentDevices()); }
+
+  std::shared_ptr<IExecutableNetwork> Load(const CNNNetwork& network, const std::string& device,
+                                           const Config& config,
+                                           const ProgressCallback& progress) override {
+    const auto [target, settings] = Resolve(device, config);
+    if (!target.engine) {
+      throw InvalidArgument("DEVICE_PROFILE serves estimates only: leave it out to load a network");
+    }
+    return LoadNetwork(network.model(), target, settings, progress);
+  }
+
+  DeviceEstimate Estimate(const std::vector<CNNNetwork>& networks, const std::string& device,
+                          const Config& config) const override {
+    const auto [target, settings] = Resolve(device, config);
+    std::vector<std::shared_ptr<const graph::Model>> models;
+    models.reserve(networks.size());
+    for (const CNNNetwork& network : networks) models.push_back(network.model());
+    return plugin::Estimate(models, target.info, settings, target.RoomFor(settings));
+  }
+
+  QueryNetworkResult Query(const CNNNetwork& network, const std::string& device,
+                           const Config& config) const override {
+    const auto [target, settings] = Resolve(device, config);
+    return QueryNetwork(network.model(), target.info, settings);
+  }
+
+  Blob::Ptr CreateDeviceBlob(const std::string& device, ElementType type,
+                             const Shape& shape) override {
+    Engine& engine = FindEngine(device);
+    // Activations take the type that only the device need address.
+    const runtime::Block block(TypeFor(engine.info(), runtime::Purpose::kActivations),
+                               runtime::Purpose::kIo, Aligned(ByteSize(type, ElementCount(shape))));
+    auto buffer = block.size() ? engine.Allocate(engine.ledger().application(), block) : nullptr;
+    return std::make_shared<Blob>(type, shape,
+                                  std::make_shared<BufferMemory>(std::move(buffer), true));
+  }
+
+  void SetConfig(const Config& config, const std::string& device) override {
+    Config defaults = Overlay({}, config);
+    ParseSettings(defaults, {.total_memory = 1, .max_allocation = 1});
+    const std::string id = device.empty() ? "" : FindEngine(device).info().id;
+    const std::lock_guard lock(mutex_);
+    if (const auto budget = defaults.extract(kDeviceBudget))
+      SetDeviceBudgets(Engines(device), budget.mapped());
+    defaults_.try_emplace(id);
+    for (auto& [other, held] : defaults_) {
+      if (id.empty() || other == id) held = Overlay(held, defaults);
+    }
+  }
+
+  Parameter GetConfig(const std::string& device, const std::string& key) const override {
+    auto [target, settings] = Resolve(device, {});
+    if (target.engine) settings.device_budget = target.engine->ledger().budget();
+    return ConfigValue(settings, key);
+  }
+
+  Parameter GetMetric(const std::string& device, const std::string& key,
+                      const ParamMap& options) const override {
+    MetricTable metrics = MemoryMetrics(
+        [&] { return device.empty() ? Engine::AllMemory().Figures() : Snapshot(device).device; });
+    metrics["GPU_MEMORY_BY_NETWORK"] = [&] { return ByNetwork(device); };
+    metrics["GPU_DEVICE_MEMORY_USAGE"] = [&] { return UsageOf(device); };
+    metrics["AVAILABLE_DEVICES"] = [&] { return Devices(); };
+    if (device.empty()) return Answer(std::move(metrics), key, "all devices together");
+
+    const auto info = [&]() -> const runtime::DeviceInfo& { return FindEngine(device).info(); };
+    metrics["FULL_DEVICE_NAME"] = [&] { return info().name; };
+    metrics["OPTIMIZATION_CAPABILITIES"] = [&] { return Capabilities(info()); };
+    metrics["GPU_DEVICE_TOTAL_MEM_SIZE"] = [&] { return info().total_memory; };
+    metrics["GPU_DEVICE_MAX_ALLOC_MEM_SIZE"] = [&] { return info().max_allocation; };
+    metrics["GPU_PROGRAM_BUILDS"] = [&] { return FindEngine(device).programs().builds(); };
+    metrics["MAX_BATCH_SIZE"] = [&] { return MaxBatch(device, options); };
+    return Answer(std::move(metrics), key, "a device");
+  }
+
+  MemorySnapshot Snapshot(const std::string& device) const override {
+    return FindEngine(device).ledger().Snapshot();
+  }
+
+  std::vector<MemoryEvent> Timeline(const std::string& device) const override {
+    return FindEngine(device).ledger().Timeline();
+  }
+
+  void ResetPeakMemory(const std::string& device) override {
+    for (Engine* engine : Engines(device)) engine->ledger().ResetPeaks();
+    Engine::AllMemory().ResetPeaks();
+  }
+
+ private:
+  Config DefaultsOf(const std::string& id) const {
+    const std::lock_guard lock(mutex_);
+    const auto found = defaults_.find(id);
+    return found == defaults_.end() ? Config() : found->second;
+  }
+
+  std::pair<Target, Settings> Resolve(const std::string& device, const Config& config) const {
+    Config common = DefaultsOf("");
+    const Target target = FindTarget(device, Overlay(common, config)["DEVICE_PROFILE"]);
+    const Config merged = Overlay(Overlay(std::move(common), DefaultsOf(target.info.id)), config);
+    return {target, ParseSettings(merged, target.info)};
+  }
+
+  std::uint64_t MaxBatch(const std::string& device, const ParamMap& options) const {
+    const auto model = options.find("MODEL_PTR");
+    if (model == options.end() || !model->second.is<std::shared_ptr<const CNNNetwork>>()) {
+      throw InvalidArgument("MAX_BATCH_SIZE needs the option MODEL_PTR, holding a network");
+    }
+    Config config;
+    for (const auto& [key, value] : options) {
+      if (key == "MODEL_PTR") continue;
+      config[key] = value.is<std::string>() ? value.as<std::string>()
+                                            : std::to_string(value.as<std::uint64_t>());
+    }
+    const auto available = config.extract("AVAILABLE_DEVICE_MEM_SIZE");
+    const auto [target, settings] = Resolve(device, config);
+    const Room room = available ? Room{ParseBytes(available.mapped(), target.info.total_memory)}
+                                : target.RoomFor(settings);
+    return MaxBatchSize(*model->second.as<std::shared_ptr<const CNNNetwork>>(), target.info,
+                        settings, room);
+  }
+
+  static void SetDeviceBudgets(const std::vector<Engine*>& engines, const std::string& value) {
+    std::deque<DeviceBudgetChange> changes;
+    for (Engine* engine : engines) {
+      changes.emplace_back(engine->ledger(),
+                           ParseSettings({{kDeviceBudget, value}}, engine->info()).device_budget);
+    }
+    for (DeviceBudgetChange& change : changes) change.Keep();
+  }
+
+  mutable std::mutex mutex_;
+  std::map<std::string, Config> defaults_;  // by device, and "" for all
+};
+
+}  // namespace
+}  // namespace tonnage::plugin
+
+extern "C" tonnage::IPlugin* TonnageCreatePluginV1() { return new tonnage::plugin::OpenClPlugin; }

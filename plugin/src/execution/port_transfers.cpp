@@ -1,0 +1,183 @@
+#include "execution/port_transfers.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "execution/blob_memory.hpp"
+#include "tonnage/error.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+using Port = RequestTensors::Port;
+
+bool SharesMemory(const Blob::Ptr& a, const Blob::Ptr& b) {
+  if (!a || !b || !a->size() || !b->size() || a->on_device() != b->on_device()) return false;
+  if (a->on_device()) return DeviceBufferOf(*a) == DeviceBufferOf(*b);
+  const auto start = [](const Blob::Ptr& blob) {
+    return reinterpret_cast<std::uintptr_t>(blob->data());
+  };
+  return start(a) < start(b) + b->byteSize() && start(b) < start(a) + a->byteSize();
+}
+
+Blob::Ptr Clone(const Blob& blob) {
+  auto copy = Blob::Create(blob.element_type(), blob.shape());
+  blob.CopyTo(copy->data());
+  return copy;
+}
+
+}  // namespace
+
+PortTransfers::PortTransfers(const Network& network, RequestTensors& tensors, Stream& stream,
+                             Profiler& profiler)
+    : network_(network),
+      tensors_(tensors),
+      stream_(stream),
+      profiler_(profiler),
+      targets_(tensors.outputs.size()),
+      uploaded_(tensors.inputs.size()) {
+  for (std::size_t i = 0; i < tensors.inputs.size(); ++i) {
+    Blob::Ptr& source = sources_.emplace_back(tensors.GetBlob(Direction::kInput, i));
+    // The request's own memory for another input is about to be overwritten.
+    const auto overwrites = [&](const Port& other) {
+      return &other != &tensors.inputs[i] && other.given && SharesMemory(source, other.own);
+    };
+    if (tensors.inputs[i].given && std::ranges::any_of(tensors.inputs, overwrites))
+      source = Clone(*source);
+  }
+  CheckOutputsApart();
+}
+
+void PortTransfers::CheckOutputsApart() const {
+  for (std::size_t i = 0; i < tensors_.outputs.size(); ++i) {
+    const Port& port = tensors_.outputs[i];
+    if (!port.given) continue;
+    const auto is_output = [&](const Port& other) {
+      return &other != &port &&
+             (SharesMemory(port.given, other.given) || SharesMemory(port.given, other.own));
+    };
+    // Host inputs are copied before any output is written, unless the batch is partitioned.
+    const bool read_late = port.given->on_device() || network_.plan().arrangement.rows;
+    const auto is_input = [&](const Blob::Ptr& source) {
+      return read_late && SharesMemory(port.given, source);
+    };
+    if (std::ranges::any_of(tensors_.outputs, is_output) ||
+        std::ranges::any_of(sources_, is_input)) {
+      throw InvalidArgument(
+          fmt::format("The tensor for the output '{}' shares memory with another of the request's: "
+                      "give it its own",
+                      NameOf(Direction::kOutput, static_cast<int>(i))));
+    }
+  }
+}
+
+const std::string& PortTransfers::NameOf(Direction direction, int index) const {
+  return network_.Ports(direction)[index].name;
+}
+
+std::vector<Shape> PortTransfers::InputShapes() const {
+  std::vector<Shape> shapes;
+  shapes.reserve(sources_.size());
+  for (const Blob::Ptr& source : sources_) shapes.push_back(source->shape());
+  return shapes;
+}
+
+void PortTransfers::SelectRows(std::int64_t first_row, std::int64_t batch) {
+  first_row_ = first_row;
+  batch_ = batch;
+  uploaded_.assign(uploaded_.size(), false);
+}
+
+std::uint64_t PortTransfers::RowOffset(const Blob& blob) const {
+  return batch_ ? blob.byteSize() / batch_ * first_row_ : 0;
+}
+
+Place PortTransfers::PlaceInput(int index, const graph::TensorType& type) {
+  const std::uint64_t bytes = type.Bytes();
+  if (!bytes) return {};
+  const Blob& source = *sources_[index];
+  const runtime::Buffer* on_device = DeviceBufferOf(source);
+  if (on_device && !batch_) return {on_device};
+  const Port& port = tensors_.inputs[index];
+  const runtime::Buffer& to =
+      port.is_held ? *port.device : *stream_.scratch.At({Slot::Kind::kInput, index});
+  if (uploaded_[index]) return {&to};
+  uploaded_[index] = true;
+  profiler_.Time(NameOf(Direction::kInput, index), "Upload", "transfer", [&](runtime::Event* done) {
+    if (on_device) return stream_.queue.Copy(to, 0, *on_device, RowOffset(source), bytes);
+    const std::byte* from = source.data<std::byte>() + RowOffset(source);
+    if (!to.host()) return stream_.queue.Write(to, 0, from, bytes, done);
+    if (to.host() != from) std::memmove(to.host(), from, bytes);
+  });
+  return {&to};
+}
+
+const Blob& PortTransfers::Target(int index, graph::TensorType type) {
+  Blob::Ptr& target = targets_[index];
+  if (target) return *target;
+  if (batch_) type.shape.front() = batch_;
+  const Port& port = tensors_.outputs[index];
+  const auto matches = [&](const Blob::Ptr& blob) {
+    return blob && blob->shape() == type.shape && blob->element_type() == type.type;
+  };
+  if (matches(port.blob())) return *(target = port.blob());
+  if (port.given || port.is_held) {
+    throw InvalidArgument(
+        fmt::format("The output '{}' is {} {} at these inputs, but its tensor has the shape {}. "
+                    "Set one that fits, or none",
+                    NameOf(Direction::kOutput, index), ToString(type.type), ToString(type.shape),
+                    ToString(port.blob()->shape())));
+  }
+  return *(target = Blob::Create(type.type, type.shape));
+}
+
+Place PortTransfers::PlaceOutput(int index, const graph::TensorType& type) {
+  const Blob& target = Target(index, type);
+  if (!type.Bytes()) return {};
+  if (target.on_device() && !batch_) return {DeviceBufferOf(target)};
+  const Port& port = tensors_.outputs[index];
+  const runtime::Buffer* buffer =
+      port.is_held ? port.device.get() : stream_.scratch.At({Slot::Kind::kOutput, index});
+  downloads_.push_back({index, buffer, type.Bytes()});
+  return {buffer};
+}
+
+void PortTransfers::StartDownloads() {
+  for (const Download& download : downloads_) {
+    const Blob& target = *targets_[download.index];
+    const runtime::Buffer* on_device = DeviceBufferOf(target);
+    if (!on_device && download.from->host()) continue;
+    profiler_.Time(NameOf(Direction::kOutput, download.index), "Download", "transfer",
+                   [&](runtime::Event* done) {
+                     if (on_device)
+                       return stream_.queue.Copy(*on_device, RowOffset(target), *download.from, 0,
+                                                 download.bytes);
+                     stream_.queue.Read(target.data<std::byte>() + RowOffset(target),
+                                        *download.from, 0, download.bytes, done);
+                   });
+  }
+}
+
+void PortTransfers::FinishDownloads() {
+  for (const Download& download : downloads_) {
+    const Blob& target = *targets_[download.index];
+    if (target.on_device() || !download.from->host()) continue;
+    profiler_.Time(NameOf(Direction::kOutput, download.index), "Download", "transfer",
+                   [&](runtime::Event*) {
+                     std::byte* to = target.data<std::byte>() + RowOffset(target);
+                     if (to != download.from->host())
+                       std::memmove(to, download.from->host(), download.bytes);
+                   });
+  }
+  downloads_.clear();
+}
+
+void PortTransfers::Publish() {
+  for (std::size_t i = 0; i < targets_.size(); ++i) {
+    if (!tensors_.outputs[i].given) tensors_.outputs[i].own = targets_[i];
+  }
+}
+
+}  // namespace tonnage::plugin

@@ -1,0 +1,150 @@
+#include "execution/request_tensors.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/ports.hpp"
+#include "execution/blob_memory.hpp"
+#include "tonnage/error.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+void CheckFits(const TensorInfo& port, const Blob& blob, std::string_view kind) {
+  if (blob.element_type() != port.element_type) {
+    throw InvalidArgument(fmt::format("The {} '{}' is {}, but the tensor given is {}: convert it",
+                                      kind, port.name, ToString(port.element_type),
+                                      ToString(blob.element_type())));
+  }
+  if (port.rank_known ? !Admits(port.shape, blob.shape()) : blob.shape().size() > graph::kMaxRank) {
+    throw InvalidArgument(fmt::format(
+        "The {} '{}' has the shape {}, but the tensor given has {}. Change the tensor, or reshape "
+        "the "
+        "network before loading it",
+        kind, port.name, port.rank_known ? ToString(port.shape) : "[...]", ToString(blob.shape())));
+  }
+}
+
+/// What a variable starts from, if the model says so without computing it.
+Blob::Ptr FirstValue(const graph::Model& model, std::size_t index) {
+  const graph::Port& variable = model.variables[index];
+  for (const graph::SourceNode& node : *model.nodes) {
+    if (node.dialect != graph::Dialect::kCore || node.type != "ReadValue" ||
+        std::get<std::int64_t>(node.attributes.at("variable")) != index) {
+      continue;
+    }
+    if (node.inputs.empty() || node.inputs[0] == graph::kNoTensor) break;
+    const auto& constant = model.tensors->at(node.inputs[0]).constant;
+    if (!constant) return nullptr;
+    auto blob = Blob::Create(constant->type().type, constant->type().shape);
+    constant->Read({0, blob->byteSize()}, blob->data<std::byte>());
+    return blob;
+  }
+  if (!variable.shape || !IsStatic(variable)) return nullptr;
+  return Blob::Create(variable.type, ToShape(*variable.shape));
+}
+
+}  // namespace
+
+RequestTensors::RequestTensors(const Network& network) : network_(network) {
+  const NetworkPlan& plan = network.plan();
+  runtime::Reservation reservation;
+  network.engine().ledger().Reserve(reservation, network.account(), plan.RequestBlocks(1));
+  const auto allocate = [&](const runtime::Block& block) -> runtime::BufferPtr {
+    if (!block.size()) return nullptr;
+    return std::make_shared<runtime::Buffer>(network.engine(), network.account(), block,
+                                             reservation);
+  };
+  const auto make_port = [&](const std::optional<RequestPort>& planned) {
+    Port port;
+    if (!planned) return port;
+    port.is_held = true;
+    port.device = allocate(planned->device);
+    const runtime::BufferPtr staging = allocate(planned->staging);
+    port.own = std::make_shared<Blob>(
+        planned->type.type, planned->type.shape,
+        std::make_shared<BufferMemory>(staging ? staging : port.device, false));
+    return port;
+  };
+  for (const auto& planned : plan.inputs) inputs.push_back(make_port(planned));
+  for (const auto& planned : plan.outputs) outputs.push_back(make_port(planned));
+  for (const runtime::Block& block : plan.states) {
+    variables.push_back({std::nullopt, allocate(block), allocate(block)});
+  }
+}
+
+void RequestTensors::SetBlob(Direction direction, std::size_t index, const Blob::Ptr& blob) {
+  const bool is_input = direction == Direction::kInput;
+  Port& port = (is_input ? inputs : outputs)[index];
+  const TensorInfo& info = network_.Ports(direction)[index];
+  if (blob) CheckFits(info, *blob, is_input ? "input" : "output");
+  if (blob && blob->on_device() && blob->size()) {
+    const runtime::Buffer* buffer = DeviceBufferOf(*blob);
+    if (!buffer || &buffer->engine() != &network_.engine() || buffer->size() < blob->byteSize()) {
+      throw InvalidArgument(
+          fmt::format("The tensor for '{}' is not on {}: make it with CreateDeviceBlob there",
+                      info.name, network_.engine().info().id));
+    }
+  }
+  port.given = blob;
+}
+
+const Blob::Ptr& RequestTensors::GetBlob(Direction direction, std::size_t index) {
+  const bool is_input = direction == Direction::kInput;
+  Port& port = (is_input ? inputs : outputs)[index];
+  if (port.blob()) return port.blob();
+  const TensorInfo& info = network_.Ports(direction)[index];
+  if (!info.IsStatic()) {
+    throw InvalidArgument(fmt::format(
+        "The {} '{}' has a dynamic shape and no tensor yet: {}", is_input ? "input" : "output",
+        info.name,
+        is_input ? "set one, or reshape the network before loading it" : "run an inference first"));
+  }
+  return port.own = Blob::Create(info.element_type, ToShape(info.shape));
+}
+
+std::size_t RequestTensors::FindVariable(const std::string& name) const {
+  return RequirePort(Describe(network_.plan().compiler.model().variables), name, "state");
+}
+
+Blob::Ptr RequestTensors::GetState(const std::string& name) const {
+  const graph::Model& model = network_.plan().compiler.model();
+  const std::size_t index = FindVariable(name);
+  const Variable& variable = variables[index];
+  if (!variable.shape) {
+    if (auto first = FirstValue(model, index)) return first;
+    throw InvalidArgument(fmt::format(
+        "The model computes the first value of the state '{}': run an inference before reading it",
+        name));
+  }
+  auto blob = Blob::Create(model.variables[index].type, *variable.shape);
+  BufferMemory(variable.current, true).Read(blob->data(), blob->byteSize());
+  return blob;
+}
+
+void RequestTensors::SetState(const std::string& name, const Blob::CPtr& value) {
+  const std::size_t index = FindVariable(name);
+  Variable& variable = variables[index];
+  if (!value) return variable.shape.reset();
+  CheckFits(Describe({network_.plan().compiler.model().variables[index]}).front(), *value, "state");
+  Bytes bytes(value->byteSize());
+  value->CopyTo(bytes.data());
+  runtime::BufferPtr buffer = RoomFor(variable, bytes.size());
+  BufferMemory(buffer, true).Write(bytes.data(), bytes.size());
+  Assign(variable, std::move(buffer), value->shape());
+}
+
+runtime::BufferPtr RequestTensors::RoomFor(const Variable& variable, std::uint64_t bytes) const {
+  if (bytes <= (variable.next ? variable.next->size() : 0)) return variable.next;
+  runtime::Engine& engine = network_.engine();
+  return engine.Allocate(network_.account(), StateBlock(engine.info(), bytes));
+}
+
+void RequestTensors::Assign(Variable& variable, runtime::BufferPtr buffer, Shape shape) {
+  variable.next = std::exchange(variable.current, std::move(buffer));
+  variable.shape = std::move(shape);
+}
+
+}  // namespace tonnage::plugin

@@ -1,0 +1,55 @@
+#include "execution/stage_cache.hpp"
+
+#include <utility>
+
+namespace tonnage::plugin {
+namespace {
+
+constexpr std::size_t kMaxStages = 1024;
+constexpr std::uint64_t kMaxHostBytes = std::uint64_t{96} << 20;
+
+/// About how much of the heap a stage takes.
+std::uint64_t HostBytes(const LoadedStage& stage) {
+  constexpr std::uint64_t kBytesPerStep = 1536;
+  std::uint64_t bytes = stage.launches.size() * kBytesPerStep;
+  for (const Bytes& upload : stage.uploads) bytes += upload.size();
+  return bytes;
+}
+
+}  // namespace
+
+void StageCache::Pin(LoadedStagePtr stage) {
+  const std::string key = stage->node->key;
+  pinned_.try_emplace(key, std::move(stage));
+}
+
+void StageCache::Keep(const LoadedStagePtr& stage) {
+  const std::lock_guard lock(mutex_);
+  if (!largest_ || ArenaBytes(stage->node->stage) > ArenaBytes(largest_->stage))
+    largest_ = stage->node;
+  if (index_.contains(stage->node->key)) return;
+  recent_.push_front(stage);
+  index_[stage->node->key] = recent_.begin();
+  host_bytes_ += HostBytes(*stage);
+  while (recent_.size() > kMaxStages || (host_bytes_ > kMaxHostBytes && recent_.size() > 1)) {
+    host_bytes_ -= HostBytes(*recent_.back());
+    index_.erase(recent_.back()->node->key);
+    recent_.pop_back();
+  }
+}
+
+LoadedStagePtr StageCache::Find(const std::string& key) {
+  if (const auto found = pinned_.find(key); found != pinned_.end()) return found->second;
+  const std::lock_guard lock(mutex_);
+  const auto found = index_.find(key);
+  if (found == index_.end()) return nullptr;
+  recent_.splice(recent_.begin(), recent_, found->second);
+  return recent_.front();
+}
+
+StageNodePtr StageCache::Largest() const {
+  const std::lock_guard lock(mutex_);
+  return largest_;
+}
+
+}  // namespace tonnage::plugin

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <list>
+#include <mutex>
+#include <unordered_map>
+
+#include "execution/kernel_table.hpp"
+#include "execution/weight_store.hpp"
+
+namespace tonnage::plugin {
+
+/// A stage with its programs built and its weights in place. Immutable; streams share it.
+struct LoadedStage {
+  StageNodePtr node;
+  std::vector<ReadyLaunch> launches;  ///< by step
+  std::vector<Bytes> uploads;         ///< by step
+  std::vector<WeightLocation> weights;
+  StreamingSchedule schedule;
+  ScratchLayout scratch;
+  bool has_late_weights = false;
+};
+
+using LoadedStagePtr = std::shared_ptr<const LoadedStage>;
+
+/// A network's stages by key: those of the load for good, and the most recently used of the rest.
+/// Thread-safe.
+class StageCache {
+ public:
+  /// For the load alone.
+  void Pin(LoadedStagePtr stage);
+  void Keep(const LoadedStagePtr& stage);
+  /// Null if it is not held.
+  LoadedStagePtr Find(const std::string& key);
+  /// The node with the largest arena of all that were kept, or null.
+  StageNodePtr Largest() const;
+
+ private:
+  std::unordered_map<std::string, LoadedStagePtr> pinned_;
+
+  mutable std::mutex mutex_;
+  std::list<LoadedStagePtr> recent_;  // most recent first
+  std::unordered_map<std::string, std::list<LoadedStagePtr>::iterator> index_;
+  std::uint64_t host_bytes_ = 0;
+  StageNodePtr largest_;
+};
+
+}  // namespace tonnage::plugin

@@ -1,0 +1,129 @@
+#include "execution/stage_runner.hpp"
+
+#include <fmt/core.h>
+
+#include <deque>
+
+#include "tonnage/error.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+const graph::Layer& LayerOf(const Step& step) {
+  static const graph::Layer unnamed;
+  return step.layer ? *step.layer : unnamed;
+}
+
+/// Sends a stage's streamed weights on their own queue, each a few steps before it is used.
+class WeightSender {
+ public:
+  WeightSender(const LoadedStage& stage, Stream& stream, Profiler& profiler)
+      : stage_(stage),
+        stream_(stream),
+        profiler_(profiler),
+        next_(stage.schedule.transfers.begin()) {}
+
+  void BeforeStep(int step) {
+    if (IsDue(step) && stream_.weight_queue) Send(step, *stream_.weight_queue);
+    for (; !sent_.empty() && sent_.front().use_step <= step; sent_.pop_front()) {
+      stream_.queue.WaitFor(sent_.front().arrived);
+    }
+  }
+
+ private:
+  struct Batch {
+    int use_step;
+    runtime::Event arrived;
+  };
+
+  bool IsDue(int step) const {
+    return next_ != stage_.schedule.transfers.end() && next_->send_step <= step;
+  }
+
+  void Send(int step, runtime::Queue& queue) {
+    // Earlier steps may still be reading the same part of the window.
+    queue.WaitFor(stream_.queue.Mark());
+    const runtime::Buffer& window = *stream_.scratch.At({Slot::Kind::kWindow, 0});
+    const int use_step = next_->use_step;
+    for (; IsDue(step); ++next_) {
+      const Stage& stage = stage_.node->stage;
+      profiler_.Time(LayerOf(stage.steps[next_->use_step]).name, "Upload", "transfer",
+                     [&](runtime::Event* done) {
+                       queue.Write(window, next_->offset, stage_.weights[next_->weight].streamed,
+                                   stage.weights[next_->weight].type().Bytes(), done);
+                     });
+    }
+    sent_.push_back({use_step, queue.Mark()});
+  }
+
+  const LoadedStage& stage_;
+  Stream& stream_;
+  Profiler& profiler_;
+  std::vector<StreamingSchedule::Transfer>::const_iterator next_;
+  std::deque<Batch> sent_;
+};
+
+void PlaceWeightsAndArena(const LoadedStage& stage, Stream& stream) {
+  std::vector<Place>& weights = stream.places[Space::kWeight];
+  weights.clear();
+  for (const WeightLocation& weight : stage.weights)
+    weights.push_back({weight.buffer.get(), weight.offset});
+  for (const auto& transfer : stage.schedule.transfers) {
+    weights[transfer.weight] = {stream.scratch.At({Slot::Kind::kWindow, 0}), transfer.offset};
+  }
+  std::vector<Place>& arena = stream.places[Space::kArena];
+  // Empty tensors have addresses in block 0, even in a stage with no arena.
+  arena.resize(std::max<std::size_t>(1, stage.node->stage.arena_blocks.size()));
+  for (std::size_t i = 0; i < arena.size(); ++i) {
+    arena[i] = {stream.scratch.At({Slot::Kind::kArena, static_cast<int>(i)})};
+  }
+}
+
+void EnqueueStep(const LoadedStage& stage, std::size_t index, Stream& stream, Profiler& profiler) {
+  const Step& step = stage.node->stage.steps[index];
+  const graph::Layer& layer = LayerOf(step);
+  if (const auto* upload = std::get_if<Upload>(&step.action)) {
+    const Place to = stream.places.Resolve(upload->to);
+    const Bytes& bytes = stage.uploads[index];
+    if (bytes.empty()) return;
+    profiler.Time(layer.name, "Upload", "transfer", [&](runtime::Event* done) {
+      stream.queue.Write(*to.buffer, to.offset, bytes.data(), bytes.size(), done);
+    });
+    return;
+  }
+  const ReadyLaunch& ready = stage.launches[index];
+  const Launch& launch = *ready.launch;
+  if (!launch.global[0] || !launch.global[1] || !launch.global[2]) return;
+  const bool fell_back = &launch != &std::get<Launch>(step.action);
+  profiler.Time(layer.name, layer.type, fell_back ? launch.entry : step.kernel,
+                [&](runtime::Event* done) {
+                  stream.queue.Launch(stream.KernelFor(ready).Bind(launch, stream.places),
+                                      launch.global, launch.local, done);
+                });
+}
+
+}  // namespace
+
+void ThrowIfCancelled(const std::atomic<bool>& cancelled) {
+  if (cancelled.load(std::memory_order_relaxed))
+    throw InferCancelled("The inference was cancelled");
+}
+
+void EnqueueStage(const LoadedStage& stage, Stream& stream, Profiler& profiler,
+                  const std::atomic<bool>& cancelled) {
+  PlaceWeightsAndArena(stage, stream);
+  WeightSender sender(stage, stream, profiler);
+  const std::vector<Step>& steps = stage.node->stage.steps;
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    ThrowIfCancelled(cancelled);
+    try {
+      sender.BeforeStep(static_cast<int>(i));
+      EnqueueStep(stage, i, stream, profiler);
+    } catch (const DeviceError& error) {
+      throw DeviceError(fmt::format("{}, in {} for the layer '{}'", error.what(), steps[i].kernel,
+                                    LayerOf(steps[i]).name));
+    }
+  }
+}
+
+}  // namespace tonnage::plugin

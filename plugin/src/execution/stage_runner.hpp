@@ -1,0 +1,17 @@
+#pragma once
+
+#include <atomic>
+
+#include "execution/profiler.hpp"
+#include "execution/stream.hpp"
+
+namespace tonnage::plugin {
+
+/// Enqueues a stage's steps on a stream whose scratch covers it, and whose input and output places
+/// are set. It does not wait for them. Throws InferCancelled once `cancelled` is set.
+void EnqueueStage(const LoadedStage& stage, Stream& stream, Profiler& profiler,
+                  const std::atomic<bool>& cancelled);
+
+void ThrowIfCancelled(const std::atomic<bool>& cancelled);
+
+}  // namespace tonnage::plugin

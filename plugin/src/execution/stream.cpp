@@ -1,0 +1,112 @@
+#include "execution/stream.hpp"
+
+namespace tonnage::plugin {
+
+const runtime::Kernel& BoundKernel::Bind(const Launch& launch, const Places& places) {
+  arguments_.resize(launch.arguments.size());
+  unsigned parameter = 0;
+  for (std::size_t i = 0; i < arguments_.size(); ++i) {
+    Remembered& last = arguments_[i];
+    if (const auto* value = std::get_if<Bytes>(&launch.arguments[i])) {
+      if (last.value != *value) {
+        kernel_.SetBytes(parameter, value->data(), value->size());
+        last.value = *value;
+      }
+      parameter += 1;
+      continue;
+    }
+    const Place place = places.Resolve(std::get<Address>(launch.arguments[i]));
+    const std::uint64_t id = place.buffer ? place.buffer->id() : 0;
+    if (last.buffer_id != id) kernel_.SetBuffer(parameter, place.buffer);
+    last.buffer_id = id;
+    if (last.offset != place.offset)
+      kernel_.SetBytes(parameter + 1, &place.offset, sizeof place.offset);
+    last.offset = place.offset;
+    parameter += 2;
+  }
+  return kernel_;
+}
+
+Stream::Stream(runtime::Engine& device, const runtime::AccountPtr& account, const NetworkPlan& plan)
+    : engine(device), scratch(device, account), queue(device, plan.settings.count_performance) {
+  if (plan.streamed_weights.size) weight_queue.emplace(device, plan.settings.count_performance);
+}
+
+BoundKernel& Stream::KernelFor(const ReadyLaunch& ready) {
+  if (kernels.size() <= ready.kernel) kernels.resize(ready.kernel + 1);
+  std::optional<BoundKernel>& kernel = kernels[ready.kernel];
+  return kernel ? *kernel : kernel.emplace(engine, ready);
+}
+
+void Stream::Drain() noexcept {
+  queue.Drain();
+  if (weight_queue) weight_queue->Drain();
+}
+
+StreamPool::Lease::Lease(StreamPool& pool) : pool_(pool) {
+  std::unique_lock lock(pool.mutex_);
+  pool.returned_.wait(lock, [&] { return !pool.idle_.empty(); });
+  retook_memory_ = pool.idle_.back()->released;
+  try {
+    if (retook_memory_) pool.Retake();
+  } catch (...) {
+    pool.returned_.notify_one();
+    throw;
+  }
+  stream_ = pool.idle_.back();
+  pool.idle_.pop_back();
+}
+
+StreamPool::Lease::~Lease() {
+  const std::lock_guard lock(pool_.mutex_);
+  pool_.idle_.push_back(stream_);
+  if (release_afterwards_) pool_.ReleaseIdle();
+  pool_.returned_.notify_one();
+}
+
+void StreamPool::Load(const std::vector<LoadedStagePtr>& stages,
+                      runtime::Reservation& reservation) {
+  for (int i = 0; i < plan_.settings.streams; ++i) {
+    Stream& stream = *streams_.emplace_back(std::make_unique<Stream>(engine_, account_, plan_));
+    stream.scratch.Allocate(plan_.scratch, reservation);
+    for (const LoadedStagePtr& stage : stages) {
+      for (const ReadyLaunch& ready : stage->launches) {
+        if (ready.launch) stream.KernelFor(ready);
+      }
+    }
+    idle_.push_back(&stream);
+  }
+}
+
+void StreamPool::Release() {
+  const std::lock_guard lock(mutex_);
+  ReleaseIdle();
+}
+
+void StreamPool::ReleaseIdle() {
+  for (Stream* stream : idle_) {
+    stream->scratch.Clear();
+    stream->released = true;
+  }
+}
+
+void StreamPool::Retake() {
+  std::vector<Stream*> released;
+  std::vector<runtime::Block> blocks;
+  for (Stream* stream : idle_) {
+    if (!stream->released) continue;
+    released.push_back(stream);
+    for (const auto& [slot, block] : plan_.scratch) blocks.push_back(block);
+  }
+  runtime::Reservation reservation;
+  engine_.ledger().Reserve(reservation, account_, blocks);
+  try {
+    for (Stream* stream : released) stream->scratch.Allocate(plan_.scratch, reservation);
+  } catch (...) {
+    for (Stream* stream : released) stream->scratch.Clear();
+    throw;
+  }
+  for (Stream* stream : released) stream->released = false;
+}
+
+}  // namespace tonnage::plugin

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <array>
+#include <condition_variable>
+#include <optional>
+
+#include "execution/scratch.hpp"
+#include "execution/stage_cache.hpp"
+
+namespace tonnage::plugin {
+
+/// A tensor's bytes on the device. `buffer` is null for an empty tensor.
+struct Place {
+  const runtime::Buffer* buffer = nullptr;
+  std::uint64_t offset = 0;
+};
+
+/// The places of one stage's entries, by Space.
+struct Places {
+  std::vector<Place>& operator[](Space space) {
+    return by_space.at(static_cast<std::size_t>(space));
+  }
+  Place Resolve(const Address& address) const {
+    const Place& base = by_space[static_cast<std::size_t>(address.space)][address.index];
+    return {base.buffer, base.offset + address.offset};
+  }
+
+  std::array<std::vector<Place>, 4> by_space;
+};
+
+/// A kernel that remembers its arguments, so that the driver hears only of changes.
+class BoundKernel {
+ public:
+  BoundKernel(runtime::Engine& engine, const ReadyLaunch& ready)
+      : kernel_(engine, ready.program, ready.launch->entry) {}
+
+  const runtime::Kernel& Bind(const Launch& launch, const Places& places);
+
+ private:
+  struct Remembered {
+    std::uint64_t buffer_id = UINT64_MAX;
+    std::uint64_t offset = UINT64_MAX;
+    Bytes value;
+  };
+
+  runtime::Kernel kernel_;
+  std::vector<Remembered> arguments_;
+};
+
+/// What one inference at a time needs for itself: a queue, kernel objects and an arena.
+struct Stream {
+  Stream(runtime::Engine& device, const runtime::AccountPtr& account, const NetworkPlan& plan);
+
+  BoundKernel& KernelFor(const ReadyLaunch& ready);
+  void Drain() noexcept;
+
+  runtime::Engine& engine;
+  Scratch scratch;
+  runtime::Queue queue;
+  std::optional<runtime::Queue> weight_queue;  ///< sends streamed weights beside the kernels
+  std::vector<std::optional<BoundKernel>> kernels;
+  Places places;
+  bool released = false;
+};
+
+/// A network's streams. Thread-safe.
+class StreamPool {
+ public:
+  /// Holds a stream until it goes.
+  class Lease {
+   public:
+    /// Waits for a stream. After Release, it first retakes the memory of all idle ones, and so may
+    /// throw.
+    explicit Lease(StreamPool& pool);
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease();
+
+    Stream& stream() const { return *stream_; }
+    bool retook_memory() const { return retook_memory_; }
+    void ReleaseMemoryAfterwards() { release_afterwards_ = true; }
+
+   private:
+    StreamPool& pool_;
+    Stream* stream_ = nullptr;
+    bool retook_memory_ = false;
+    bool release_afterwards_ = false;
+  };
+
+  StreamPool(runtime::Engine& engine, runtime::AccountPtr account, const NetworkPlan& plan)
+      : engine_(engine), account_(std::move(account)), plan_(plan) {}
+
+  /// Makes the plan's streams, with kernel objects for `stages`.
+  void Load(const std::vector<LoadedStagePtr>& stages, runtime::Reservation& reservation);
+  /// Frees the scratch of the idle streams.
+  void Release();
+
+ private:
+  void ReleaseIdle();
+  void Retake();
+
+  runtime::Engine& engine_;
+  const runtime::AccountPtr account_;
+  const NetworkPlan& plan_;
+  std::vector<std::unique_ptr<Stream>> streams_;
+  std::mutex mutex_;
+  std::condition_variable returned_;
+  std::vector<Stream*> idle_;
+};
+
+}  // namespace tonnage::plugin

@@ -1,0 +1,232 @@
+#include "plan/network_plan.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+namespace tonnage::plugin {
+namespace {
+
+using graph::Binding;
+using runtime::Block;
+using runtime::MemoryType;
+using runtime::Purpose;
+
+Block BlockFor(const runtime::DeviceInfo& device, Purpose purpose, std::uint64_t bytes) {
+  return {TypeFor(device, purpose), purpose, Aligned(bytes)};
+}
+
+RequestPort PortFor(const runtime::DeviceInfo& device, const graph::TensorType& type) {
+  RequestPort port{type, BlockFor(device, Purpose::kIo, type.Bytes())};
+  port.device.for_request = true;
+  if (device.is_gpu && port.device.type != MemoryType::kUsmHost) {
+    port.staging = port.device;
+    port.staging.type = MemoryType::kUsmHost;
+  }
+  return port;
+}
+
+void PlaceRequests(NetworkPlan& plan) {
+  const graph::Model& model = plan.compiler.model();
+  const bool whole = plan.arrangement.rows == 0;
+  plan.inputs.resize(model.inputs.size());
+  plan.outputs.resize(model.outputs.size());
+  plan.states.resize(model.variables.size());
+  for (std::size_t i = 0; whole && i < model.inputs.size(); ++i) {
+    const graph::Port& port = model.inputs[i];
+    if (!port.shape || !IsStatic(port)) continue;
+    plan.inputs[i] = PortFor(plan.device(), {port.type, ToShape(*port.shape)});
+  }
+  for (const StageNodePtr& node : plan.tree.nodes) {
+    for (std::size_t i = 0; node->reserves_memory && i < node->outputs.size(); ++i) {
+      const auto [kind, index] = node->outputs[i];
+      const graph::TensorType& type = node->stage.outputs[i];
+      if (kind == Binding::Kind::kPort && whole && plan.tree.fixed_outputs) {
+        plan.outputs[index] = PortFor(plan.device(), type);
+      } else if (kind == Binding::Kind::kVariable && type.Bytes() > plan.states[index].size()) {
+        plan.states[index] = StateBlock(plan.device(), type.Bytes());
+      }
+    }
+  }
+}
+
+void PlaceWeights(NetworkPlan& plan) {
+  std::vector<graph::Constant> resident;
+  for (const graph::Constant& weight : plan.tree.weights) {
+    if (plan.arrangement.streaming.keys.contains(weight.Key())) {
+      plan.streamed_weights.Append(weight);
+    } else {
+      resident.push_back(weight);
+    }
+  }
+  plan.weights = PackWeights(resident, plan.device().max_allocation, plan.settings.share_weights);
+}
+
+void DescribeArena(const Stage& stage, MemoryPlan& report) {
+  report.arena_bytes = ArenaBytes(stage);
+  report.arena_lower_bound = stage.arena_lower_bound;
+  std::vector<std::uint64_t> block_starts(stage.arena_blocks.size());
+  std::exclusive_scan(stage.arena_blocks.begin(), stage.arena_blocks.end(), block_starts.begin(),
+                      std::uint64_t{0});
+  std::vector<std::uint64_t> changes(stage.steps.size() + 1);
+  for (const ArenaBuffer& buffer : stage.buffers) {
+    if (!buffer.size) continue;
+    const Purpose purpose = buffer.is_workspace ? Purpose::kWorkspace : Purpose::kActivations;
+    report.tensors.push_back({buffer.name, std::string(ToString(purpose)),
+                              block_starts.at(buffer.address.index) + buffer.address.offset,
+                              buffer.size, buffer.first_step, buffer.last_step});
+    changes.at(buffer.first_step) += buffer.size;
+    changes.at(buffer.last_step + 1) -= buffer.size;
+  }
+  std::uint64_t live = 0;
+  for (std::size_t i = 0; i < stage.steps.size(); ++i) {
+    const Step& step = stage.steps[i];
+    live += changes[i];
+    const graph::Layer layer = step.layer ? *step.layer : graph::Layer();
+    report.layers.push_back({layer.name, layer.type, step.kernel, live});
+  }
+}
+
+}  // namespace
+
+void Merge(ScratchLayout& into, const ScratchLayout& other) {
+  for (const auto& [slot, block] : other) {
+    Block& held = into[slot];
+    if (block.size() > held.size()) held = block;
+  }
+}
+
+MemoryType TypeFor(const runtime::DeviceInfo& device, Purpose purpose) {
+  if (!device.has_usm) return MemoryType::kClMem;
+  if (!device.is_discrete && purpose == Purpose::kIo) return MemoryType::kUsmHost;
+  if (!device.is_discrete && purpose == Purpose::kState) return MemoryType::kUsmShared;
+  return MemoryType::kUsmDevice;
+}
+
+Block StateBlock(const runtime::DeviceInfo& device, std::uint64_t bytes) {
+  Block block = BlockFor(device, Purpose::kState, bytes);
+  block.for_request = true;
+  return block;
+}
+
+std::uint64_t ArenaBytes(const Stage& stage) {
+  return std::accumulate(stage.arena_blocks.begin(), stage.arena_blocks.end(), std::uint64_t{0});
+}
+
+NetworkPlan::NetworkPlan(StageCompiler stage_compiler, Settings load_settings, StageTree stage_tree,
+                         Arrangement chosen)
+    : compiler(std::move(stage_compiler)),
+      settings(std::move(load_settings)),
+      tree(std::move(stage_tree)),
+      arrangement(std::move(chosen)) {
+  settings.streams = arrangement.streams;
+  PlaceWeights(*this);
+  PlaceRequests(*this);
+  for (const StageNodePtr& node : tree.nodes) {
+    if (!node->reserves_memory) continue;
+    Merge(scratch, ScratchFor(*node, ScheduleStreaming(node->stage, arrangement.streaming)));
+  }
+}
+
+ScratchLayout NetworkPlan::ScratchFor(const StageNode& node,
+                                      const StreamingSchedule& schedule) const {
+  ScratchLayout layout;
+  const auto add = [&](Slot::Kind kind, int index, Purpose purpose, std::uint64_t bytes) {
+    if (bytes) layout[{kind, index}] = BlockFor(device(), purpose, bytes);
+  };
+  std::uint64_t workspace = node.stage.workspace_bytes;
+  for (std::size_t i = 0; i < node.stage.arena_blocks.size(); ++i) {
+    const std::uint64_t size = node.stage.arena_blocks[i];
+    if (!size) continue;
+    Block& block = layout[{Slot::Kind::kArena, static_cast<int>(i)}];
+    block = {TypeFor(device(), Purpose::kActivations), Purpose::kWorkspace,
+             std::min(workspace, size)};
+    block[Purpose::kActivations] = size - block[Purpose::kWorkspace];
+    workspace -= block[Purpose::kWorkspace];
+  }
+  add(Slot::Kind::kCarry, static_cast<int>(node.depth % 2), Purpose::kActivations,
+      node.carry_bytes);
+  add(Slot::Kind::kWindow, 0, Purpose::kWeights, schedule.window_bytes);
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    const auto [kind, index] = node.inputs[i];
+    if (kind != Binding::Kind::kPort || inputs[index]) continue;
+    add(Slot::Kind::kInput, index, Purpose::kIo, node.stage.inputs[i].Bytes());
+  }
+  for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+    const auto [kind, index] = node.outputs[i];
+    if (kind != Binding::Kind::kPort || outputs[index]) continue;
+    add(Slot::Kind::kOutput, index, Purpose::kIo, node.stage.outputs[i].Bytes());
+  }
+  return layout;
+}
+
+std::vector<Block> NetworkPlan::WeightBlocks() const {
+  std::vector<Block> blocks;
+  blocks.reserve(weights.size());
+  for (const WeightBlock& block : weights)
+    blocks.push_back(BlockFor(device(), Purpose::kWeights, block.size));
+  return blocks;
+}
+
+std::vector<Block> NetworkPlan::StreamBlocks() const {
+  std::vector<Block> blocks;
+  for (int stream = 0; stream < settings.streams; ++stream) {
+    for (const auto& [slot, block] : scratch) blocks.push_back(block);
+  }
+  return blocks;
+}
+
+std::vector<Block> NetworkPlan::RequestBlocks(int count) const {
+  std::vector<Block> blocks;
+  for (int request = 0; request < count; ++request) {
+    for (const auto* ports : {&inputs, &outputs}) {
+      for (const auto& port : *ports) {
+        if (port) blocks.insert(blocks.end(), {port->device, port->staging});
+      }
+    }
+    for (const Block& state : states) blocks.insert(blocks.end(), 2, state);
+  }
+  std::erase_if(blocks, [](const Block& block) { return block.size() == 0; });
+  return blocks;
+}
+
+std::uint64_t NetworkPlan::DeviceBytes() const {
+  const auto resident = [&](const std::vector<Block>& blocks) {
+    std::uint64_t sum = 0;
+    for (const Block& block : blocks) {
+      if (runtime::IsResident(block.type, device().is_discrete)) sum += block.size();
+    }
+    return sum;
+  };
+  return resident(WeightBlocks()) + resident(StreamBlocks()) +
+         settings.Requests() * resident(RequestBlocks(1));
+}
+
+std::uint64_t NetworkPlan::LargestBlock() const {
+  std::uint64_t largest = 0;
+  for (const auto& blocks : {WeightBlocks(), StreamBlocks(), RequestBlocks(1)}) {
+    for (const Block& block : blocks) largest = std::max(largest, block.size());
+  }
+  return largest;
+}
+
+StageNodePtr NetworkPlan::LargestStage() const {
+  const auto largest = std::ranges::max_element(tree.nodes, {}, [](const StageNodePtr& node) {
+    return std::pair(node->reserves_memory, ArenaBytes(node->stage));
+  });
+  return largest != tree.nodes.end() && (*largest)->reserves_memory ? *largest : nullptr;
+}
+
+MemoryPlan NetworkPlan::Report(const StageNode* node) const {
+  MemoryPlan report{.precision = std::string(ToString(settings.compile.precision)),
+                    .streams = settings.streams,
+                    .requests = settings.Requests(),
+                    .partitions = arrangement.Partitions(),
+                    .partition_rows = arrangement.rows,
+                    .streamed_weight_bytes = streamed_weights.size,
+                    .adaptations = adaptations};
+  if (node) DescribeArena(node->stage, report);
+  return report;
+}
+
+}  // namespace tonnage::plugin

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <compare>
+#include <map>
+
+#include "plan/stage_tree.hpp"
+#include "plan/weight_layout.hpp"
+#include "runtime/memory_kinds.hpp"
+#include "tonnage/memory.hpp"
+
+namespace tonnage::plugin {
+
+/// Names one of a stream's buffers.
+struct Slot {
+  enum class Kind : std::uint8_t {
+    kArena,
+    kCarry,  ///< between stages; they write 0 and 1 in turn
+    kInput,  ///< for a port that requests do not hold
+    kOutput,
+    kWindow,  ///< for streamed weights
+  };
+
+  Kind kind = Kind::kArena;
+  int index = 0;
+  auto operator<=>(const Slot&) const = default;
+};
+
+/// The memory of one stream: what ReleaseMemory gives back, and what a larger shape grows.
+using ScratchLayout = std::map<Slot, runtime::Block>;
+
+/// Keeps the larger block in each slot.
+void Merge(ScratchLayout& into, const ScratchLayout& other);
+
+/// The memory type for a purpose on a device.
+runtime::MemoryType TypeFor(const runtime::DeviceInfo& device, runtime::Purpose purpose);
+
+runtime::Block StateBlock(const runtime::DeviceInfo& device, std::uint64_t bytes);
+
+/// An input or output whose memory is in each request. `staging` is pinned host memory, and empty
+/// if the host can address `device` itself.
+struct RequestPort {
+  graph::TensorType type;
+  runtime::Block device;
+  runtime::Block staging;
+};
+
+/// The choices that trade speed for memory.
+struct Arrangement {
+  std::int64_t Partitions() const { return rows ? (batch + rows - 1) / rows : 1; }
+
+  int streams = 1;
+  std::int64_t batch = 0;  ///< with `rows`, 0 unless the batch runs in partitions
+  std::int64_t rows = 0;
+  Streaming streaming;
+};
+
+/// Everything that loading a network does, as plain data. An estimate reads the same plan.
+struct NetworkPlan {
+  NetworkPlan(StageCompiler stage_compiler, Settings load_settings, StageTree stage_tree,
+              Arrangement chosen);
+
+  /// What a stream must hold to run `node`.
+  ScratchLayout ScratchFor(const StageNode& node, const StreamingSchedule& schedule) const;
+
+  std::vector<runtime::Block> WeightBlocks() const;
+  std::vector<runtime::Block> StreamBlocks() const;  ///< of all streams
+  std::vector<runtime::Block> RequestBlocks(int count) const;
+  /// The peak that budgets count.
+  std::uint64_t DeviceBytes() const;
+  /// The largest single allocation.
+  std::uint64_t LargestBlock() const;
+
+  /// The node with the largest arena, or null.
+  StageNodePtr LargestStage() const;
+  /// `node` gives the layers and tensors, and may be null.
+  MemoryPlan Report(const StageNode* node) const;
+
+  const runtime::DeviceInfo& device() const { return compiler.device(); }
+
+  StageCompiler compiler;
+  Settings settings;
+  StageTree tree;
+  Arrangement arrangement;
+  std::vector<std::string> adaptations;
+
+  std::vector<WeightBlock> weights;
+  WeightBlock streamed_weights;
+  ScratchLayout scratch;
+  /// By port. Those with no entry pass through a stream's slots, from and to host Blobs.
+  std::vector<std::optional<RequestPort>> inputs, outputs;
+  /// By variable. A request has two of each: the value, and room for the next.
+  std::vector<runtime::Block> states;
+};
+
+std::uint64_t ArenaBytes(const Stage& stage);
+
+}  // namespace tonnage::plugin

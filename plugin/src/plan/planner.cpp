@@ -1,0 +1,179 @@
+#include "plan/planner.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "plan/streaming_choice.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+// Without a budget, some free memory is left to the driver, for its code and its queues.
+constexpr std::uint64_t kDriverReserve = std::uint64_t{64} << 20;
+
+/// The seconds that an arrangement spends beyond the arithmetic, which is the same in all. Rough
+/// rates are enough to rank them.
+double Overhead(const NetworkPlan& plan) {
+  constexpr double kLaunchSeconds = 5e-6;
+  constexpr double kTransferRate = 5e9;
+  const double read_rate = plan.device().is_discrete ? 1e12 : 2e10;
+  double seconds = static_cast<double>(plan.streamed_weights.size) / kTransferRate;
+  for (const WeightBlock& block : plan.weights)
+    seconds += static_cast<double>(block.size) / read_rate;
+  if (const StageNodePtr node = plan.LargestStage()) {
+    seconds += static_cast<double>(node->stage.steps.size()) * kLaunchSeconds;
+  }
+  return seconds * static_cast<double>(plan.arrangement.Partitions());
+}
+
+/// Searches for the fastest plan within a limit.
+class Adapter {
+ public:
+  Adapter(const NetworkPlan& asked, std::uint64_t limit)
+      : asked_(asked), limit_(limit), best_(asked) {}
+
+  NetworkPlan Run() && {
+    for (int streams = asked_.settings.streams - 1; streams >= 1; --streams) {
+      if (Consider(Arrange(asked_.tree, {streams}))) return Finish();
+    }
+    ConsiderStreaming(Arrange(asked_.tree, {}));
+    if (FindBatch()) ConsiderPartitions();
+    return Finish();
+  }
+
+ private:
+  bool Fits(const NetworkPlan& plan) const {
+    return plan.DeviceBytes() <= limit_ && plan.LargestBlock() <= plan.device().max_allocation;
+  }
+
+  NetworkPlan Arrange(StageTree tree, Arrangement arrangement) const {
+    return {asked_.compiler, asked_.settings, std::move(tree), std::move(arrangement)};
+  }
+
+  /// Keeps the fastest plan that fits or, until one does, the smallest.
+  bool Consider(NetworkPlan plan) {
+    const bool fits = Fits(plan);
+    const bool better = fits ? !found_ || Overhead(plan) < Overhead(best_)
+                             : !found_ && plan.DeviceBytes() < best_.DeviceBytes();
+    if (better) best_ = std::move(plan);
+    found_ = found_ || fits;
+    return fits;
+  }
+
+  void ConsiderStreaming(const NetworkPlan& resident) {
+    if (Consider(resident)) return;
+    std::uint64_t others = resident.DeviceBytes();
+    for (const WeightBlock& block : resident.weights) others -= block.size;
+    Arrangement arrangement = resident.arrangement;
+    arrangement.streaming = ChooseStreaming(resident.tree, limit_ - std::min(limit_, others));
+    Consider(Arrange(resident.tree, std::move(arrangement)));
+  }
+
+  bool FindBatch() {
+    const graph::Model& model = asked_.compiler.model();
+    if (!asked_.tree.fixed_outputs || asked_.tree.nodes.size() != 1 || !model.variables.empty())
+      return false;
+    graph::TraceInputs inputs;
+    for (const auto& port : asked_.inputs) {
+      if (port) inputs.inputs.push_back(port->type.shape);
+    }
+    whole_ = graph::Trace(model, inputs);
+    if (whole_.graph.inputs.empty()) return false;
+    const Shape& shape = whole_.graph.values[whole_.graph.inputs.front()].type.shape;
+    batch_ = shape.empty() ? 0 : shape.front();
+    return batch_ > 1;
+  }
+
+  std::optional<NetworkPlan> Partitioned(std::int64_t rows) {
+    std::vector<StageNodePtr> nodes;
+    for (const std::int64_t count : {rows, batch_ % rows}) {
+      if (!count) continue;
+      StageNodePtr& node = partitions_[count];
+      if (!node) {
+        auto compiled = asked_.compiler.Partition(whole_, count);
+        if (!compiled) return std::nullopt;
+        node = std::make_shared<const StageNode>(std::move(*compiled));
+      }
+      nodes.push_back(node);
+    }
+    return Arrange(TreeOf(std::move(nodes)), {.batch = batch_, .rows = rows});
+  }
+
+  void ConsiderPartitions() {
+    const auto single_rows = Partitioned(1);
+    if (!single_rows) return;
+    if (Fits(*single_rows)) {
+      // The fewest partitions that fit with every weight resident, as even as they can be.
+      std::int64_t too_few = 1;
+      std::int64_t enough = batch_;
+      while (enough - too_few > 1) {
+        const std::int64_t count = (too_few + enough) / 2;
+        auto plan = Partitioned((batch_ + count - 1) / count);
+        (plan && Consider(std::move(*plan)) ? enough : too_few) = count;
+      }
+    }
+    // Streaming weights may leave room for larger partitions.
+    for (std::int64_t rows = batch_; rows > 1;) {
+      rows = (rows + 1) / 2;
+      const auto plan = Partitioned(rows);
+      if (!plan) continue;
+      ConsiderStreaming(*plan);
+      if (Fits(*plan)) break;
+    }
+  }
+
+  NetworkPlan Finish() {
+    const Arrangement& chosen = best_.arrangement;
+    auto& notes = best_.adaptations;
+    if (chosen.streams < asked_.settings.streams) {
+      notes.push_back(fmt::format("Streams were reduced from {} to {}", asked_.settings.streams,
+                                  chosen.streams));
+    }
+    if (chosen.rows) {
+      const std::int64_t rest = chosen.batch % chosen.rows;
+      notes.push_back(fmt::format("The batch of {} runs in {} partitions of {}{}", chosen.batch,
+                                  chosen.Partitions(), chosen.rows,
+                                  rest ? fmt::format(", the last of {}", rest) : ""));
+    }
+    if (best_.streamed_weights.size) {
+      notes.push_back(fmt::format("{} of weights are streamed from the host",
+                                  FormatBytes(best_.streamed_weights.size)));
+    }
+    return std::move(best_);
+  }
+
+  const NetworkPlan& asked_;
+  const std::uint64_t limit_;
+  NetworkPlan best_;
+  bool found_ = false;
+  graph::Segment whole_;
+  std::int64_t batch_ = 0;
+  std::map<std::int64_t, StageNodePtr> partitions_;
+};
+
+}  // namespace
+
+std::uint64_t Room::Available(const Settings& settings) const {
+  return std::min({free, within_budget.value_or(free), settings.budget.value_or(free)});
+}
+
+void Room::Take(std::uint64_t bytes) {
+  free -= std::min(free, bytes);
+  if (within_budget) *within_budget -= std::min(*within_budget, bytes);
+}
+
+NetworkPlan PlanNetwork(const std::shared_ptr<const graph::Model>& model,
+                        const runtime::DeviceInfo& device, const Settings& settings,
+                        const Room& room) {
+  const StageCompiler compiler(model, device, settings);
+  NetworkPlan asked(compiler, settings, Explore(compiler, settings), {settings.streams});
+  if (!settings.adapt) return asked;
+  const std::uint64_t limit =
+      std::min(room.Available(settings), room.free - std::min(room.free / 2, kDriverReserve));
+  if (asked.DeviceBytes() <= limit && asked.LargestBlock() <= settings.max_allocation) return asked;
+  return Adapter(asked, limit).Run();
+}
+
+}  // namespace tonnage::plugin

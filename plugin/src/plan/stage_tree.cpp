@@ -1,0 +1,111 @@
+#include "plan/stage_tree.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/disk_cache.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+void Append(std::string& key, const Shape& shape) {
+  key.push_back(static_cast<char>(shape.size()));
+  key.append(reinterpret_cast<const char*>(shape.data()), shape.size() * sizeof(shape[0]));
+}
+
+}  // namespace
+
+bool IsStatic(const graph::Port& port) { return port.shape && tonnage::IsStatic(*port.shape); }
+
+StageCompiler::StageCompiler(std::shared_ptr<const graph::Model> model, runtime::DeviceInfo device,
+                             const Settings& settings)
+    : model_(std::move(model)), device_(std::move(device)), options_(settings.compile) {
+  device_.max_allocation = settings.max_allocation;
+  const auto is_static = [](const graph::Port& port) { return IsStatic(port); };
+  options_.dynamic = !std::ranges::all_of(model_->inputs, is_static) ||
+                     !std::ranges::all_of(model_->variables, is_static);
+}
+
+std::string StageCompiler::RootKey(const graph::TraceInputs& inputs) {
+  std::string key = "r";
+  for (const Shape& shape : inputs.inputs) Append(key, shape);
+  for (const auto& shape : inputs.variables) {
+    key.push_back(shape ? 'v' : '-');
+    if (shape) Append(key, *shape);
+  }
+  return key;
+}
+
+std::string StageCompiler::ChildKey(const StageNode& parent,
+                                    const std::vector<graph::Constant>& readbacks) {
+  std::string path = parent.key;
+  for (const graph::Constant& value : readbacks) {
+    const std::size_t start = path.size();
+    const std::uint64_t bytes = value.type().Bytes();
+    path.resize(start + bytes);
+    value.Read({0, bytes}, reinterpret_cast<std::byte*>(path.data() + start));
+  }
+  return "c" + runtime::Fingerprint(path);
+}
+
+std::string StageCompiler::PartitionKey(std::int64_t rows) { return fmt::format("p{}", rows); }
+
+StageNode StageCompiler::Root(const graph::TraceInputs& inputs) const {
+  const graph::Segment segment = graph::Trace(*model_, inputs);
+  return Compile(segment, segment.graph, RootKey(inputs), 0);
+}
+
+StageNode StageCompiler::Child(const StageNode& parent,
+                               const std::vector<graph::Constant>& readbacks) const {
+  const graph::Segment segment = graph::Resume(*parent.next, readbacks);
+  return Compile(segment, segment.graph, ChildKey(parent, readbacks), parent.depth + 1);
+}
+
+std::optional<StageNode> StageCompiler::Partition(const graph::Segment& whole,
+                                                  std::int64_t rows) const {
+  const std::optional<graph::Graph> part = Rebatch(whole.graph, rows);
+  if (!part) return std::nullopt;
+  return Compile(whole, *part, PartitionKey(rows), 0);
+}
+
+StageCompiler StageCompiler::AfterLoading(const std::unordered_set<std::uint64_t>& resident,
+                                          std::uint64_t arena_capacity) const {
+  StageCompiler later = *this;
+  later.options_.resident_weights = &resident;
+  later.options_.arena_capacity = arena_capacity;
+  return later;
+}
+
+StageNode StageCompiler::Compile(const graph::Segment& segment, const graph::Graph& graph,
+                                 std::string key, std::int64_t depth) const {
+  CompileOptions options = options_;
+  options.dynamic = options.dynamic || depth > 0;
+  StageNode node{std::move(key),   depth,           CompileStage(graph, device_, options),
+                 segment.inputs,   segment.outputs, segment.next,
+                 segment.readbacks};
+  for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+    if (node.outputs[i].kind != graph::Binding::Kind::kCarried) continue;
+    const std::size_t index = node.outputs[i].index;
+    node.carried_types.resize(std::max(node.carried_types.size(), index + 1));
+    node.carried_offsets.resize(node.carried_types.size());
+    node.carried_types[index] = node.stage.outputs[i];
+    node.carried_offsets[index] = node.carry_bytes;
+    node.carry_bytes += Aligned(node.stage.outputs[i].Bytes());
+  }
+  return node;
+}
+
+StageTree TreeOf(std::vector<StageNodePtr> nodes) {
+  StageTree tree{.nodes = std::move(nodes)};
+  std::unordered_set<std::uint64_t> seen;
+  for (const StageNodePtr& node : tree.nodes) {
+    for (const graph::Constant& weight : node->stage.weights) {
+      if (seen.insert(weight.Key()).second) tree.weights.push_back(weight);
+    }
+  }
+  return tree;
+}
+
+}  // namespace tonnage::plugin

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "graph/tracer.hpp"
+#include "plan/settings.hpp"
+
+namespace tonnage::plugin {
+
+inline std::uint64_t Aligned(std::uint64_t bytes) {
+  return (bytes + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+/// A compiled segment: one node of a network's tree of stages.
+struct StageNode {
+  /// Follows from the input shapes, and from all that was read back on the way here.
+  std::string key;
+  std::int64_t depth = 0;
+  Stage stage;
+  std::vector<graph::Binding> inputs, outputs;
+  std::shared_ptr<const graph::TraceState> next;
+  std::vector<graph::Readback> readbacks;
+
+  /// The tensors that it hands to the next stage, and where they lie in its carry block.
+  graph::TensorTypes carried_types;
+  std::vector<std::uint64_t> carried_offsets;
+  std::uint64_t carry_bytes = 0;
+  /// False if its shapes are a guess, which serves only to find weights and kernels.
+  bool reserves_memory = true;
+};
+
+using StageNodePtr = std::shared_ptr<const StageNode>;
+
+/// Makes the nodes of one model's tree. Pure and thread-safe.
+class StageCompiler {
+ public:
+  StageCompiler(std::shared_ptr<const graph::Model> model, runtime::DeviceInfo device,
+                const Settings& settings);
+
+  static std::string RootKey(const graph::TraceInputs& inputs);
+  static std::string ChildKey(const StageNode& parent,
+                              const std::vector<graph::Constant>& readbacks);
+  static std::string PartitionKey(std::int64_t rows);
+
+  StageNode Root(const graph::TraceInputs& inputs) const;
+  StageNode Child(const StageNode& parent, const std::vector<graph::Constant>& readbacks) const;
+  /// Part of the batch of `whole`, or nothing unless its rows are proved independent.
+  std::optional<StageNode> Partition(const graph::Segment& whole, std::int64_t rows) const;
+
+  /// A compiler for the time after loading, which adds no weights for what follows from shapes.
+  /// `resident` must outlive it.
+  StageCompiler AfterLoading(const std::unordered_set<std::uint64_t>& resident,
+                             std::uint64_t arena_capacity) const;
+
+  const graph::Model& model() const { return *model_; }
+  const runtime::DeviceInfo& device() const { return device_; }
+
+ private:
+  StageNode Compile(const graph::Segment& segment, const graph::Graph& graph, std::string key,
+                    std::int64_t depth) const;
+
+  std::shared_ptr<const graph::Model> model_;
+  runtime::DeviceInfo device_;
+  CompileOptions options_;
+};
+
+/// The stages that are known before the first inference.
+struct StageTree {
+  std::vector<StageNodePtr> nodes;
+  /// The tensors whose sizes nothing bounds. If there are any, more memory may be needed later.
+  std::vector<std::string> unbounded;
+  /// The weights that loading provides. Other constants are a stage's own affair.
+  std::vector<graph::Constant> weights;
+  /// Whether the outputs have the same shapes in every inference.
+  bool fixed_outputs = false;
+};
+
+/// Compiles the model at its static or largest shapes, and down every branch that can be foreseen.
+StageTree Explore(const StageCompiler& compiler, const Settings& settings);
+
+/// A tree of just these nodes.
+StageTree TreeOf(std::vector<StageNodePtr> nodes);
+
+bool IsStatic(const graph::Port& port);
+
+}  // namespace tonnage::plugin

@@ -1,0 +1,100 @@
+#include "plan/streaming_choice.hpp"
+
+#include <algorithm>
+
+namespace tonnage::plugin {
+namespace {
+
+// Sending a weight smaller than this costs more in calls than in bytes.
+constexpr std::uint64_t kSmallWeight = 64 << 10;
+// A few outsize weights, such as embedding tables, would set the size of the window.
+constexpr std::size_t kOutsizeCounts[] = {0, 1, 2, 4};
+constexpr int kLookaheads[] = {4, 1, 0};
+
+struct Weight {
+  std::uint64_t key;
+  std::uint64_t size;
+};
+
+struct Choice {
+  Streaming streaming;
+  std::uint64_t streamed = 0;
+  std::uint64_t needed = 0;  // resident weights and the window
+};
+
+class Chooser {
+ public:
+  explicit Chooser(const StageTree& tree) : tree_(tree) {
+    for (const graph::Constant& weight : tree.weights) {
+      const std::uint64_t size = Aligned(weight.type().Bytes());
+      if (size) weights_.push_back({weight.Key(), size});
+    }
+    std::ranges::stable_sort(weights_, std::greater(), &Weight::size);
+  }
+
+  /// Keeps the `outsize` largest weights resident, and `spare` bytes of the others.
+  Choice Choose(std::size_t outsize, int lookahead, std::uint64_t spare) const {
+    Choice choice{{.lookahead = lookahead}};
+    const auto place = [&](const Weight& weight, bool resident) {
+      (resident ? choice.needed : choice.streamed) += weight.size;
+      if (!resident) choice.streaming.keys.insert(weight.key);
+    };
+    const auto keep_if_room = [&](const Weight& weight) {
+      const bool resident = weight.size <= spare;
+      if (resident) spare -= weight.size;
+      place(weight, resident);
+    };
+    outsize = std::min(outsize, weights_.size());
+    std::size_t end = weights_.size();
+    for (std::size_t i = 0; i < outsize; ++i) place(weights_[i], true);
+    for (; end > outsize && weights_[end - 1].size < kSmallWeight; --end)
+      keep_if_room(weights_[end - 1]);
+    for (std::size_t i = outsize; i < end; ++i) keep_if_room(weights_[i]);
+    choice.needed += Window(choice.streaming);
+    return choice;
+  }
+
+  /// Fills the room that `least` leaves. Packing is not monotonic, so the window is checked again.
+  Choice Fill(const Choice& least, std::size_t outsize, std::uint64_t room) const {
+    for (std::uint64_t spare = room - least.needed; spare > 0; spare = spare / 8 * 7) {
+      Choice fuller = Choose(outsize, least.streaming.lookahead, spare);
+      if (fuller.needed <= room) return fuller;
+    }
+    return least;
+  }
+
+ private:
+  std::uint64_t Window(const Streaming& streaming) const {
+    std::uint64_t window = 0;
+    for (const StageNodePtr& node : tree_.nodes) {
+      window = std::max(window, ScheduleStreaming(node->stage, streaming).window_bytes);
+    }
+    return window;
+  }
+
+  const StageTree& tree_;
+  std::vector<Weight> weights_;  // largest first
+};
+
+}  // namespace
+
+Streaming ChooseStreaming(const StageTree& tree, std::uint64_t room) {
+  const Chooser chooser(tree);
+  Choice smallest{.needed = UINT64_MAX};
+  for (const int lookahead : kLookaheads) {
+    std::optional<Choice> best;
+    for (const std::size_t outsize : kOutsizeCounts) {
+      Choice choice = chooser.Choose(outsize, lookahead, 0);
+      if (choice.needed <= room) {
+        choice = chooser.Fill(choice, outsize, room);
+        if (!best || choice.streamed < best->streamed) best = std::move(choice);
+      } else if (choice.needed < smallest.needed) {
+        smallest = std::move(choice);
+      }
+    }
+    if (best) return best->streaming;
+  }
+  return smallest.streaming;
+}
+
+}  // namespace tonnage::plugin
