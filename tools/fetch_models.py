@@ -3,7 +3,7 @@
     python tools/fetch_models.py FOLDER [NAME ...]
 
 FOLDER/NAME/ gets model.onnx, model.xml with model.bin, and sample inputs in inputs.npz.
-Needs torch, transformers, onnx and openvino; the int8 model also needs onnxruntime.
+Needs torch, transformers, timm, onnx and openvino.
 """
 
 import argparse
@@ -119,7 +119,8 @@ def whisper(path: Path) -> Inputs:
     model = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
 
     def call(model: Any, features: Any, ids: Any) -> Any:
-        return model(features, decoder_input_ids=ids, use_cache=False).logits
+        # With a cache, the causal mask is made of ops that the exporter has.
+        return model(features, decoder_input_ids=ids, use_cache=True).logits
 
     inputs = {"input_features": 0.5 * noise(1, 80, 3000), "decoder_input_ids": tokens(50000, 1, 6)}
     return export(path, model, call, inputs, ["logits"], {"decoder_input_ids": {1: "tokens"}})

@@ -163,7 +163,9 @@ void ResolveTranslators(std::vector<SourceNode>& nodes) {
 std::vector<std::string> SupportedOps(Dialect dialect) {
   std::set<std::string> types;
   for (const auto& [key, registration] : TheRegistry()) {
-    if (key.first == dialect) types.emplace(registration.type);
+    // The IR reader adds these itself; no file has them.
+    const bool is_own = registration.type.starts_with("Loop.");
+    if (key.first == dialect && !is_own) types.emplace(registration.type);
   }
   return {types.begin(), types.end()};
 }

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "files/mapped_file.hpp"
+#include "graph/model_io.hpp"
+
+/// The format of exported networks: a header, a manifest in protobuf's encoding, and the weights.
+/// Every number here is stored in files, so none may ever change its meaning.
+namespace tonnage::archive {
+
+inline constexpr std::uint64_t kVersion = 1;
+inline constexpr std::uint64_t kAlignment = 64;
+
+/// Follows the magic bytes, little-endian. The weights start at the next aligned offset after the
+/// manifest.
+struct Header {
+  std::uint64_t version = kVersion;
+  std::uint64_t manifest_bytes = 0;
+  std::uint64_t total_bytes = 0;
+};
+
+inline constexpr std::uint64_t kManifestOffset = 8 + sizeof(Header);
+
+inline std::uint64_t Aligned(std::uint64_t offset) {
+  return (offset + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+// The fields of each message. Lists of numbers are packed, and integers are zigzag-coded.
+// clang-format off
+namespace manifest_field { enum : std::uint8_t { kName = 1, kInput, kOutput, kVariable, kTensor, kNode, kSetting }; }
+namespace setting_field { enum : std::uint8_t { kKey = 1, kValue }; }
+namespace port_field { enum : std::uint8_t { kName = 1, kAlias, kTensor, kType, kBounds, kSymbol }; }
+namespace tensor_field { enum : std::uint8_t { kName = 1, kConstant }; }
+namespace constant_field { enum : std::uint8_t { kType = 1, kShape, kOffset }; }
+namespace node_field {
+enum : std::uint8_t { kName = 1, kDialect, kType, kVersion, kAttribute, kInputs, kOutputs, kBody };
+}
+namespace body_field { enum : std::uint8_t { kInputs = 1, kOutputs, kNode }; }
+namespace attribute_field {
+enum : std::uint8_t { kName = 1, kInt, kFloat, kText, kInts, kFloats, kTexts, kConstant };
+}
+// clang-format on
+
+graph::ImportedModel Read(const files::MappedFile& file);
+
+/// Takes the bytes of one exported network from a stream, and no more.
+std::string Take(std::istream& in);
+
+}  // namespace tonnage::archive

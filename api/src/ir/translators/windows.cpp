@@ -1,0 +1,158 @@
+#include <cmath>
+
+#include "graph/decompose/indexing.hpp"
+#include "graph/decompose/window.hpp"
+#include "ir/translators/support.hpp"
+
+namespace tonnage::ir {
+namespace {
+
+using ops::Pooling;
+
+// Some converters write these integers as "1.0,1.0".
+Shape Extents(Translation& t, std::string_view name) {
+  Shape extents;
+  for (const double number : t.FloatList(name)) {
+    Require(std::abs(number) <= INT32_MAX && number == std::trunc(number),
+            "The attribute '{}' holds {}", name, number);
+    extents.push_back(static_cast<std::int64_t>(number));
+  }
+  return extents;
+}
+
+WindowSpec WindowOf(Translation& t) {
+  WindowSpec spec{Extents(t, "strides"), Extents(t, "dilations")};
+  spec.auto_pad = ParseAutoPad(t.Text("auto_pad", "explicit"));
+  if (spec.auto_pad == AutoPad::kExplicit) {
+    spec.pads_before = Extents(t, "pads_begin");
+    spec.pads_after = Extents(t, "pads_end");
+  }
+  return spec;
+}
+
+struct GroupedWeights {
+  Value weights;
+  std::int64_t groups = 1;
+};
+
+GroupedWeights WeightsOf(Translation& t, bool grouped) {
+  const Value weights = InputOfRank(t, 1, t.Input(0).rank() + grouped);
+  if (!grouped) return {weights};
+  Shape shape(weights.shape().begin() + 1, weights.shape().end());
+  Require(!shape.empty(), "The input is a scalar");
+  shape[0] *= weights.dim(0);
+  return {Reshape(weights, shape), weights.dim(0)};
+}
+
+template <bool kGrouped>
+void Convolution(Translation& t) {
+  const auto [weights, groups] = WeightsOf(t, kGrouped);
+  t.SetOutput(Convolve(t.Input(0), weights, WindowOf(t), groups));
+}
+
+template <bool kGrouped>
+void BackpropData(Translation& t) {
+  const auto [weights, groups] = WeightsOf(t, kGrouped);
+  WindowSpec spec = WindowOf(t);
+  const Shape extra = Extents(t, "output_padding");
+  const Shape extents = IntsOr(t, 2, {});
+  const bool is_same = spec.auto_pad == AutoPad::kSameUpper || spec.auto_pad == AutoPad::kSameLower;
+  if (is_same && !extents.empty()) {
+    return t.SetOutput(ConvolveTransposed(t.Input(0), weights, spec, groups, extra, extents));
+  }
+  // Without output extents to aim for, automatic padding is none.
+  spec.auto_pad = AutoPad::kExplicit;
+  if (extents.empty()) {
+    return t.SetOutput(ConvolveTransposed(t.Input(0), weights, spec, groups, extra));
+  }
+  spec.pads_after.clear();
+  const Value whole = ConvolveTransposed(t.Input(0), weights, spec, groups);
+  Require(extents.size() + 2 == whole.rank(), "Not every spatial axis has an output extent");
+  Shape after(whole.rank());
+  for (int axis = 2; axis < whole.rank(); ++axis) {
+    after[axis] = CheckedAdd(extents[axis - 2], -whole.dim(axis));
+  }
+  t.SetOutput(Pad(whole, Shape(whole.rank()), after, ops::PadMode::kConstant));
+}
+
+std::vector<Value> PoolBy(Translation& t, Pooling pooling) {
+  const auto rounding = Lookup<Rounding>(t, "rounding_type",
+                                         {{"floor", Rounding::kFloor},
+                                          {"ceil", Rounding::kCeil},
+                                          {"ceil_torch", Rounding::kCeilInside}});
+  return Pool(pooling, t.Input(0), Extents(t, "kernel"), WindowOf(t), rounding);
+}
+
+void AvgPool(Translation& t) {
+  const bool excludes = t.Flag("exclude-pad", t.Flag("exclude_pad"));
+  t.SetOutput(PoolBy(t, excludes ? Pooling::kAverage : Pooling::kAverageWithPads)[0]);
+}
+
+void MaxPool(Translation& t) {
+  const auto results = PoolBy(t, t.NeedsOutput(1) ? Pooling::kMaxWithIndices : Pooling::kMax);
+  t.SetOutput(0, results[0]);
+  if (!t.NeedsOutput(1)) return;
+  const Value x = t.Input(0);
+  Shape planes(x.rank(), 1);
+  std::copy_n(x.shape().begin(), 2, planes.begin());
+  const Value plane = Reshape(Iota(t.builder(), planes[0] * planes[1]), planes);
+  const Value flat = plane * CountAxes(x.shape(), 2, x.rank()) + results[1];
+  const std::int64_t period = CountAxes(x.shape(), x.Axis(t.Int("axis", 0)), x.rank());
+  t.SetOutput(1, Convert(Apply(Function::kRem, flat, period),
+                         TypeAttribute(t, "index_element_type", "i64")));
+}
+
+// Bins that overlap or differ in size: each is gathered to the size of the largest.
+Value PoolUnevenBins(Value x, int axis, std::int64_t bins, Reduction reduction) {
+  const std::int64_t extent = x.dim(axis);
+  const Value bin = IotaAlong(x.builder(), bins, 0, 2);
+  const Value first = bin * extent / bins;
+  const Value end = ((bin + 1) * extent + (bins - 1)) / bins;
+  const Value places = first + Iota(x.builder(), extent / bins + 2);
+  if (reduction == Reduction::kMax) {
+    const Value repeating = Apply(Function::kMin, places, end - 1);
+    return Reduce(reduction, Gather(x, repeating, axis), {axis + 1}, false);
+  }
+  // An index out of range gathers a zero.
+  const Value padded = Gather(x, Select(Less(places, end), places, extent), axis);
+  return Reduce(Reduction::kSum, padded, {axis + 1}, false) /
+         AlongAxis(Convert(end - first, x.type()), axis, x.rank());
+}
+
+template <Reduction kReduction>
+void AdaptivePool(Translation& t) {
+  Value x = t.Input(0);
+  const Shape bins = t.Input(1).Ints();
+  Require(bins.size() + 2 == x.rank(), "Not every spatial axis has an output extent");
+  Shape kernel(bins.size(), 1);
+  for (int i = 0; i < bins.size(); ++i) {
+    Require(bins[i] > 0, "An output extent is {}", bins[i]);
+    if (x.dim(i + 2) % bins[i] != 0) x = PoolUnevenBins(x, i + 2, bins[i], kReduction);
+    kernel[i] = x.dim(i + 2) / bins[i];
+  }
+  const Pooling pooling = kReduction == Reduction::kMax ? Pooling::kMax : Pooling::kAverage;
+  const bool is_global = bins == Shape(bins.size(), 1);
+  t.SetOutput(is_global ? Reduce(kReduction, x, AxisRange(2, x.rank()), true)
+                        : Pool(pooling, x, kernel, {.strides = kernel}, Rounding::kFloor)[0]);
+}
+
+void Lrn(Translation& t) {
+  const Ints axes = t.Input(1).Ints();
+  const std::int64_t size = t.Int("size");
+  const double alpha = t.Float("alpha") / std::pow(size, axes.size());
+  t.SetOutput(LocalResponseNorm(t.Input(0), axes, size, alpha, t.Float("beta"), t.Float("bias")));
+}
+
+// clang-format off
+const TranslatorTable kTable(Dialect::kIr, {
+    {"Convolution", Convolution<false>}, {"GroupConvolution", Convolution<true>},
+    {"ConvolutionBackpropData", BackpropData<false>},
+    {"GroupConvolutionBackpropData", BackpropData<true>},
+    {"AvgPool", AvgPool}, {"MaxPool", MaxPool}, {"LRN", Lrn},
+    {"AdaptiveAvgPool", AdaptivePool<Reduction::kMean>},
+    {"AdaptiveMaxPool", AdaptivePool<Reduction::kMax>},
+});
+// clang-format on
+
+}  // namespace
+}  // namespace tonnage::ir
