@@ -1,3 +1,7 @@
+add_executable(case_runner onnx_models/case_runner.cpp)
+target_link_libraries(case_runner PRIVATE tonnage::tonnage)
+add_dependencies(case_runner tonnage_opencl_plugin)
+
 find_package(GTest)
 if(NOT GTest_FOUND)
   message(STATUS "GoogleTest is not installed: the tests are left out")

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "graph/check.hpp"
+#include "graph/limits.hpp"
 #include "graph/translation.hpp"
 #include "onnx/control_flow.hpp"
 #include "onnx/data_type.hpp"
@@ -16,12 +17,12 @@ namespace tonnage::onnx {
 namespace {
 
 using graph::Body;
+using graph::kMaxNesting;
 using graph::kNoTensor;
 using graph::Require;
 using graph::SourceNode;
 using graph::TensorId;
 
-constexpr int kMaxNesting = 32;
 // Functions that call each other twice over expand exponentially, so what they add is limited.
 constexpr std::size_t kMaxExpandedBytes = std::size_t{64} << 20;
 constexpr std::size_t kBytesChargedPerNode = 128;

@@ -24,7 +24,11 @@ void LowerFft(Lowering& lowering, const graph::ops::Fft& op) {
   const std::int64_t inner = DenseStrides(shape)[op.axis] / 2;
   const ElementType exact = source.type == ElementType::f64 ? source.type : ElementType::f32;
 
-  const Tensor table = lowering.Workspace(exact, {length, 2});
+  // Sums are made in the table's type. In f64, terms that should cancel do, so it is used wherever
+  // it costs little.
+  const runtime::DeviceInfo& device = lowering.device();
+  const bool cheap_f64 = device.has_f64 && (!device.is_gpu || length <= kMaxJoinedRadix);
+  const Tensor table = lowering.Workspace(cheap_f64 ? ElementType::f64 : exact, {length, 2});
   lowering.Launch(KernelCall("fft.cl", "fft_table")
                       .Buffer("table", table)
                       .Int(length)

@@ -120,7 +120,8 @@ const TranslatorTable kTable(Dialect::kOnnx,
                               {"LpNormalization", LpNormalization},
                               {"LRN", Lrn},
                               {"MeanVarianceNormalization", MeanVarianceNormalization},
-                              {"RMSNormalization", RmsNormalization}});
+                              {"RMSNormalization", RmsNormalization},
+                              {"SimplifiedLayerNormalization", RmsNormalization}});
 
 }  // namespace
 }  // namespace tonnage::onnx

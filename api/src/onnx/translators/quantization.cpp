@@ -138,7 +138,9 @@ const TranslatorTable kTable(Dialect::kOnnx, {{"ConvInteger", ConvInteger},
                                               {"MatMulInteger", MatMulInteger},
                                               {"QLinearConv", QLinearConv},
                                               {"QLinearMatMul", QLinearMatMul},
-                                              {"QuantizeLinear", QuantizeLinear}});
+                                              {"QuantizeLinear", QuantizeLinear},
+                                              {"com.microsoft.DequantizeLinear", DequantizeLinear},
+                                              {"com.microsoft.QuantizeLinear", QuantizeLinear}});
 
 }  // namespace
 }  // namespace tonnage::onnx
