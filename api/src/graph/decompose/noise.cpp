@@ -18,11 +18,18 @@ Value ToUniform(Value bits) {
   return (Convert(Apply(Function::kShiftRight, bits, 9.0), ElementType::f32) + 0.5) * 0x1p-23;
 }
 
+Value RandomBits(Builder& builder, const Shape& shape, std::uint32_t seed) {
+  return Scramble(Scramble(Convert(Iota(builder, ElementCount(shape)), ElementType::u32)) + seed);
+}
+
 }  // namespace
 
+Value UniformNoise(Builder& builder, const Shape& shape, std::uint32_t seed) {
+  return Reshape(ToUniform(RandomBits(builder, shape, seed)), shape);
+}
+
 Value NormalNoise(Builder& builder, const Shape& shape, std::uint32_t seed) {
-  const Value position = Convert(Iota(builder, ElementCount(shape)), ElementType::u32);
-  const Value bits = Scramble(Scramble(position) + seed);
+  const Value bits = RandomBits(builder, shape, seed);
   // Box and Muller's transform.
   const Value radius = Apply(Function::kSqrt, Apply(Function::kLog, ToUniform(bits)) * -2.0);
   const Value angle = ToUniform(Scramble(bits)) * (2 * std::numbers::pi);

@@ -1,8 +1,8 @@
 // Matrix products and convolutions.
 
 #include "graph/decompose/indexing.hpp"
+#include "graph/decompose/patches.hpp"
 #include "graph/decompose/rearrange.hpp"
-#include "graph/ops/sampling.hpp"
 #include "onnx/translators/support.hpp"
 
 namespace tonnage::onnx {
@@ -82,79 +82,16 @@ void CausalConvWithState(Translation& t) {
   t.SetOutput(1, Slice(padded, 2, x.dim(2), padded.dim(2)));
 }
 
-// Where each tap of each window lies on one spatial axis: [kernel, windows] as i64.
-Value TapPositions(Builder& builder, const ops::Window& window, int axis, std::int64_t kernel,
-                   std::int64_t windows) {
-  return IotaAlong(builder, kernel, 0, 2) * window.dilations[axis] +
-         Iota(builder, windows) * window.strides[axis] - window.pads_before[axis];
-}
-
-// Samples every tap of every window, and then multiplies the samples by the weights.
 void DeformConv(Translation& t) {
-  const Value x = t.Input(0);
-  const Value weights = t.Input(1);
-  if (x.rank() != 4) throw Unsupported("DeformConv supports two spatial axes only");
-  const Shape kernel = {weights.dim(2), weights.dim(3)};
-  const Shape output = {t.Input(2).dim(2), t.Input(2).dim(3)};
-  const ops::Window window = ResolveWindow(WindowOf(t), x.shape(), kernel);
-  const std::int64_t images = CheckedMul(x.dim(0), t.Int("offset_group", 1));
-  const std::int64_t taps = ElementCount(kernel);
-  const std::int64_t windows = ElementCount(output);
-  const Value offsets =
-      Reshape(Widen(t.Input(2)), {images, kernel[0], kernel[1], 2, output[0], output[1]});
-
-  const auto coordinates = [&](int axis) {
-    const Value regular = TapPositions(t.builder(), window, axis, kernel[axis], output[axis]);
-    const Value spread = Unsqueeze(Convert(regular, offsets.type()), {1 - axis, 3 - axis});
-    const Value pixels = Reshape(Pick(offsets, 3, axis) + spread, {images, taps, windows});
-    return (pixels * 2.0 + 1.0) / x.dim(axis + 2) - 1.0;
-  };
-  const Value grid = Stack({coordinates(1), coordinates(0)}, -1);
-  Value samples = Emit(ops::GridSample{}, {Reshape(x, {images, -1, x.dim(2), x.dim(3)}), grid});
-  if (const Value mask = t.OptionalInput(4)) {
-    samples = samples * Reshape(mask, {images, 1, taps, windows});
-  }
+  const Deformation deformation{t.Input(2), t.OptionalInput(4), t.Int("offset_group", 1)};
   const Value result =
-      Convolve(Reshape(samples, {x.dim(0), -1, output[0], output[1]}),
-               Reshape(weights, {weights.dim(0), -1, 1, 1}), {}, t.Int("group", 1));
+      ConvolveDeformed(t.Input(0), t.Input(1), deformation, WindowOf(t), t.Int("group", 1));
   t.SetOutput(AddChannelBias(result, t.OptionalInput(3)));
 }
 
-// Adds each column element to the pixel that it was taken from.
 void Col2Im(Translation& t) {
-  const Value columns = t.Input(0);
-  const Shape kernel = t.Input(2).Ints();
-  const std::int64_t taps = ElementCount(kernel);
-  Require(taps > 0, "The block shape {} is empty", ToString(kernel));
-  Shape image = t.Input(1).Ints();
-  image.insert(image.begin(), {columns.dim(0), columns.dim(1) / taps});
-  ElementCount(image);
-  const ops::Window window = ResolveWindow(WindowOf(t), image, kernel);
-
-  const int axes = std::ssize(kernel);
-  Shape padded = image;
-  Shape crop_before = {0, 0};
-  Shape crop_after = {0, 0};
-  Value pixel = t.builder().Scalar(ElementType::i64, 0);
-  for (int axis = 0; axis < axes; ++axis) {
-    const std::int64_t extent = padded[axis + 2] +=
-        window.pads_before[axis] + window.pads_after[axis];
-    const std::int64_t span = (kernel[axis] - 1) * window.dilations[axis] + 1;
-    Shape view(2 * axes, 1);
-    view[axis] = kernel[axis];
-    view[axes + axis] = (extent - span) / window.strides[axis] + 1;
-    const Value positions = TapPositions(t.builder(), window, axis, view[axis], view[axes + axis]);
-    pixel = pixel * extent + Reshape(positions + window.pads_before[axis], view);
-    crop_before.push_back(-window.pads_before[axis]);
-    crop_after.push_back(-window.pads_after[axis]);
-  }
-  const std::int64_t planes = image[0] * image[1];
-  const Value updates = Reshape(columns, {planes, pixel.count()});
-  const Value blank =
-      Fill(t.builder(), {columns.type(), {planes, CountAxes(padded, 2, axes + 2)}}, 0);
-  const Value sums = ScatterElements(blank, Expand(Reshape(pixel, {-1}), updates.shape()), updates,
-                                     1, ScatterMode::kAdd);
-  t.SetOutput(Pad(Reshape(sums, padded), crop_before, crop_after, ops::PadMode::kConstant));
+  const Shape extents = t.Input(1).Ints();
+  t.SetOutput(ColumnsToImage(t.Input(0), extents, t.Input(2).Ints(), WindowOf(t)));
 }
 
 const TranslatorTable kTable(Dialect::kOnnx, {{"CausalConvWithState", CausalConvWithState},
