@@ -7,13 +7,13 @@
 /// Every number here is stored in files, so none may ever change its meaning.
 namespace tonnage::archive {
 
-inline constexpr std::uint64_t kVersion = 1;
+inline constexpr std::uint64_t kFormatVersion = 1;
 inline constexpr std::uint64_t kAlignment = 64;
 
 /// Follows the magic bytes, little-endian. The weights start at the next aligned offset after the
 /// manifest.
 struct Header {
-  std::uint64_t version = kVersion;
+  std::uint64_t version = kFormatVersion;
   std::uint64_t manifest_bytes = 0;
   std::uint64_t total_bytes = 0;
 };

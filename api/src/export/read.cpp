@@ -66,10 +66,10 @@ Header ReadHeader(std::string_view bytes) {
   if (bytes.size() < kManifestOffset) RejectDamaged("it is truncated");
   Header header;
   std::memcpy(&header, bytes.data() + files::kExportMagic.size(), sizeof header);
-  if (header.version == 0 || header.version > kVersion) {
+  if (header.version == 0 || header.version > kFormatVersion) {
     throw Unsupported(fmt::format(
         "The network was exported in format {}, and this release reads up to {}. Upgrade Tonnage",
-        header.version, kVersion));
+        header.version, kFormatVersion));
   }
   if (header.total_bytes < kManifestOffset ||
       header.manifest_bytes > header.total_bytes - kManifestOffset) {

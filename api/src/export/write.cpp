@@ -54,7 +54,7 @@ class Writer {
              std::ostream& out) {
     const std::string manifest = Manifest(model, config);
     const std::uint64_t start = Aligned(kManifestOffset + manifest.size());
-    const Header header{kVersion, manifest.size(), start + weight_bytes_};
+    const Header header{kFormatVersion, manifest.size(), start + weight_bytes_};
     out << files::kExportMagic;
     out.write(reinterpret_cast<const char*>(&header), sizeof header);
     out << manifest << std::string(start - kManifestOffset - manifest.size(), '\0');

@@ -175,6 +175,13 @@ std::optional<Constant> Constant::Apply(const Op& op, const std::vector<Constant
   return is_small ? FromBytes(result.type(), ReadAll(result)) : result;
 }
 
+Constant Constant::Reinterpreted(TensorType type) const {
+  Require(type.Bytes() == recipe_->type.Bytes(), "A constant of {} bytes was read as one of {}",
+          recipe_->type.Bytes(), type.Bytes());
+  if (!recipe_->data || !ReadsFile()) return FromBytes(std::move(type), ReadAll(*this));
+  return Mapped(std::move(type), recipe_->data, recipe_->owner, Key());
+}
+
 const TensorType& Constant::type() const { return recipe_->type; }
 
 std::uint64_t Constant::Key() const { return recipe_->key; }

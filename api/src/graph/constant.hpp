@@ -34,6 +34,9 @@ class Constant {
   /// a small Reduce.
   static std::optional<Constant> Apply(const Op& op, const std::vector<Constant>& inputs);
 
+  /// The same bytes as another type of the same size.
+  Constant Reinterpreted(TensorType type) const;
+
   const TensorType& type() const;
   /// Equal keys mean equal type, shape and contents.
   std::uint64_t Key() const;

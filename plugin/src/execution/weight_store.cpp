@@ -62,9 +62,10 @@ std::vector<Block> BlocksOf(const runtime::Engine& engine, const std::vector<Wei
   return sizes;
 }
 
-std::vector<BufferPtr> Upload(runtime::Engine& engine, const runtime::AccountPtr& account,
-                              const std::vector<WeightBlock>& blocks,
-                              runtime::Reservation& reservation, const ProgressCallback& callback) {
+std::vector<BufferPtr> UploadBlocks(runtime::Engine& engine, const runtime::AccountPtr& account,
+                                    const std::vector<WeightBlock>& blocks,
+                                    runtime::Reservation& reservation,
+                                    const ProgressCallback& callback) {
   std::vector<BufferPtr> buffers;
   std::vector<Destination> destinations;
   for (const WeightBlock& block : blocks) {
@@ -114,7 +115,7 @@ std::vector<BufferPtr> WeightStore::LoadOwn(const NetworkPlan& plan,
   engine_.ledger().ReserveLoad(reservation, account_, blocks,
                                plan.RequestBlocks(plan.settings.Requests()));
   engine_.RequireFree(plan.DeviceBytes());
-  return Upload(engine_, account_, plan.weights, reservation, callback);
+  return UploadBlocks(engine_, account_, plan.weights, reservation, callback);
 }
 
 std::vector<BufferPtr> WeightStore::LoadShared(const NetworkPlan& plan,
@@ -140,7 +141,8 @@ std::vector<BufferPtr> WeightStore::LoadShared(const NetworkPlan& plan,
   runtime::Reservation pool_reservation;
   ledger.Reserve(pool_reservation, ledger.shared_pool(), BlocksOf(engine_, missing));
   engine_.RequireFree(plan.DeviceBytes() - present_bytes);
-  const auto uploaded = Upload(engine_, ledger.shared_pool(), missing, pool_reservation, callback);
+  const auto uploaded =
+      UploadBlocks(engine_, ledger.shared_pool(), missing, pool_reservation, callback);
   auto next = uploaded.begin();
   borrowed_.reserve(buffers.size());
   for (std::size_t i = 0; i < buffers.size(); ++i) {
@@ -181,7 +183,7 @@ std::vector<WeightLocation> WeightStore::Locate(const std::vector<graph::Constan
   const auto blocks = PackWeights(missing, max_allocation, false);
   runtime::Reservation reservation;
   engine_.ledger().Reserve(reservation, account_, BlocksOf(engine_, blocks));
-  const auto buffers = Upload(engine_, account_, blocks, reservation, {});
+  const auto buffers = UploadBlocks(engine_, account_, blocks, reservation, {});
   for (std::size_t i = 0; i < blocks.size(); ++i) {
     for (const PlacedWeight& weight : blocks[i].weights)
       late_[weight.contents.Key()] = {buffers[i], weight.offset};

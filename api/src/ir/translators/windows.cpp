@@ -131,7 +131,7 @@ void AdaptivePool(Translation& t) {
     kernel[i] = x.dim(i + 2) / bins[i];
   }
   const Pooling pooling = kReduction == Reduction::kMax ? Pooling::kMax : Pooling::kAverage;
-  const bool is_global = bins == Shape(bins.size(), 1);
+  const bool is_global = ElementCount(bins) == 1;
   t.SetOutput(is_global ? Reduce(kReduction, x, AxisRange(2, x.rank()), true)
                         : Pool(pooling, x, kernel, {.strides = kernel}, Rounding::kFloor)[0]);
 }
