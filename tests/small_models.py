@@ -65,3 +65,17 @@ def embedder(folder):
     inputs = [port("input_ids", ["batch", "length"], np.int64)]
     outputs = [port("token_embeddings", ["batch", "length", 16]), port("embedding", ["batch", 16])]
     return save(folder / "embedder.onnx", nodes, inputs, outputs, weights)
+
+
+def image_classifier(path):
+    """Ten scores for a 224x224 colour image, from two convolutions."""
+    random = np.random.default_rng(0)
+    shapes = {"first": (16, 3, 3, 3), "second": (10, 16, 3, 3)}
+    weights = {name: random.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
+    nodes = [
+        helper.make_node("Conv", ["input", "first"], ["edges"], strides=[2, 2], pads=[1] * 4),
+        helper.make_node("Relu", ["edges"], ["features"]),
+        helper.make_node("Conv", ["features", "second"], ["maps"], strides=[4, 4]),
+        helper.make_node("ReduceMean", ["maps"], ["scores"], axes=[2, 3], keepdims=0),
+    ]
+    return save(path, nodes, [port("input", [1, 3, 224, 224])], [port("scores", [1, 10])], weights)

@@ -18,13 +18,23 @@ NODE_MIB = 40
 
 
 @pytest.fixture
-def cluster(ov, build_dir, monkeypatch):
+def offline(monkeypatch, tmp_path):
+    """Keeps Ray on the loopback interface. It reads these settings when it is imported."""
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    # Without this file, Ray asks the clouds' metadata services where it is, even with usage
+    # statistics off.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+
+@pytest.fixture
+def cluster(offline, ov, build_dir, monkeypatch):
     ray = pytest.importorskip("ray")
     from ray import cluster_utils, serve
     from tonnage.ray import node_resources, resource_name
 
     monkeypatch.setenv("PYTHONPATH", str(build_dir / "python"))
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     resources = node_resources(f"{NODE_MIB}MiB")
     assert resources[resource_name("CPU")] == NODE_MIB
     nodes = cluster_utils.Cluster()

@@ -65,12 +65,14 @@ def test_data_shapes_are_fed_in_turn(cli, tmp_path):
     assert "[1,65]" in cli("bench", *flags, "-data_shape", "[1,65]", status=2).stderr
 
 
-def test_a_folder_of_inputs_is_fed_in_turn(cli, tmp_path):
+@pytest.mark.parametrize("files", ["{0}", "{0}/2.npy,{0}/5.npy"])
+def test_a_folder_or_a_list_of_inputs_is_fed_in_turn(cli, tmp_path, files):
     model = small_models.embedder(tmp_path)
     (tmp_path / "ids").mkdir()
     for batch in (2, 5):
         np.save(tmp_path / "ids" / f"{batch}.npy", np.zeros((batch, 4), np.int64))
-    report = cli.json("bench", "-m", model, "-i", f"input_ids:{tmp_path}/ids", "-niter", "2")
+    inputs = "input_ids:" + files.format(tmp_path / "ids")
+    report = cli.json("bench", "-m", model, "-i", inputs, "-niter", "2")
     assert report["throughput_fps"] * report["duration_ms"] / 1000 == pytest.approx(2 + 5)
 
 

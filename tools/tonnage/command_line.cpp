@@ -227,6 +227,14 @@ class Grammar {
   Options& options_;
 };
 
+/// The value of an unknown flag is taken for a model, so CLI11 would complain of that instead.
+std::string Explain(const CLI::ParseError& error, const CLI::App& app) {
+  for (const std::string& argument : app.remaining(/*recurse=*/true)) {
+    if (argument.starts_with('-')) return fmt::format("there is no flag {}.", argument);
+  }
+  return error.what();
+}
+
 }  // namespace
 
 std::optional<Invocation> ParseCommandLine(std::vector<std::string> arguments) {
@@ -245,7 +253,7 @@ std::optional<Invocation> ParseCommandLine(std::vector<std::string> arguments) {
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
     const auto chosen = app.get_subcommands();
-    throw InvalidArgument(fmt::format("{}\nSee `tonnage {}--help`.", error.what(),
+    throw InvalidArgument(fmt::format("{}\nSee `tonnage {}--help`.", Explain(error, app),
                                       chosen.empty() ? "" : chosen.front()->get_name() + " "));
   }
   if (invocation.command == nullptr) throw InvalidArgument("name a subcommand.\n\n" + app.help());

@@ -1,5 +1,7 @@
 """Runs neural networks on OpenCL devices, with OpenVINO's Python API: `import tonnage as ov`."""
 
+from typing import TYPE_CHECKING
+
 from tonnage import properties
 from tonnage._async_queue import AsyncInferQueue
 from tonnage._compiled_model import CompiledModel
@@ -31,6 +33,21 @@ from tonnage.errors import (
 )
 
 __version__ = get_version()
+
+_OPENVINO_ONLY = {
+    "convert_model": "export the model to ONNX, or convert it with OpenVINO",
+    "Layout": "tensors keep the order of the model's own axes",
+    "preprocess": "prepare inputs with NumPy, or build the steps in with OpenVINO and save the IR",
+    "save_model": "use CompiledModel.export_model",
+    "serialize": "use CompiledModel.export_model",
+}
+
+if not TYPE_CHECKING:  # or else type checkers would accept any name
+
+    def __getattr__(name: str) -> object:
+        advice = f"; {_OPENVINO_ONLY[name]}" if name in _OPENVINO_ONLY else ""
+        raise AttributeError(f"module 'tonnage' has no attribute '{name}'{advice}")
+
 
 __all__ = [
     "AsyncInferQueue",

@@ -7,7 +7,7 @@ from typing import IO, Any
 
 from tonnage import _config, _native
 from tonnage._ports import HasPorts, OVDict
-from tonnage._request import InferRequest
+from tonnage._request import InferRequest, VariableState
 
 
 class CompiledModel(HasPorts):
@@ -27,15 +27,17 @@ class CompiledModel(HasPorts):
     ) -> OVDict:
         """Runs InferRequest.infer on a request that the first call creates. Threads take turns."""
         with self._own_request_lock:
-            if self._own_request is None:
-                self._own_request = self.create_infer_request()
-            return self._own_request.infer(inputs, share_inputs, share_outputs)
+            return self._request_for_calls().infer(inputs, share_inputs, share_outputs)
 
     def infer_new_request(self, inputs: Any = None) -> OVDict:
         return self.create_infer_request().infer(inputs, share_inputs=True)
 
+    def query_state(self) -> list[VariableState]:
+        """The states that calls of this object build up."""
+        with self._own_request_lock:
+            return self._request_for_calls().query_state()
+
     def reset_state(self) -> None:
-        """Resets the states that calls of this object have built up."""
         with self._own_request_lock:
             if self._own_request is not None:
                 self._own_request.reset_state()
@@ -66,3 +68,9 @@ class CompiledModel(HasPorts):
 
     def reset_peak_memory(self) -> None:
         self._loaded.reset_peak_memory()
+
+    def _request_for_calls(self) -> InferRequest:
+        if self._own_request is None:
+            # Through a second handle: a cycle would keep the memory until the next collection.
+            self._own_request = CompiledModel(self._loaded).create_infer_request()
+        return self._own_request

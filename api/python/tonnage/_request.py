@@ -7,14 +7,17 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tonnage import _native
-from tonnage._ports import HasPorts, Output, OVDict, PortKey
+from tonnage._ports import Output, OVDict, PortKey
 from tonnage._tensor import Tensor, dtype_of, view
 from tonnage.errors import InvalidArgument, RequestBusy, TonnageError, Unsupported
+
+if TYPE_CHECKING:
+    from tonnage._compiled_model import CompiledModel
 
 
 @dataclass(frozen=True)
@@ -95,8 +98,9 @@ class _Input:
 class InferRequest:
     """One inference at a time, with its own inputs, outputs and states."""
 
-    def __init__(self, request: _native.Request, model: HasPorts) -> None:
+    def __init__(self, request: _native.Request, model: CompiledModel) -> None:
         self._request = request
+        self._model = model
         self._inputs = model._inputs
         self._outputs = model._outputs
         self._feeds = [_Input(request, port) for port in model.inputs]
@@ -195,6 +199,13 @@ class InferRequest:
             self.set_tensor(key, tensor)
 
     set_input_tensors = set_tensors
+
+    def set_output_tensors(self, tensors: Mapping[Any, Tensor]) -> None:
+        for key, tensor in tensors.items():
+            self.set_output_tensor(key, tensor)
+
+    def get_compiled_model(self) -> CompiledModel:
+        return self._model
 
     @property
     def model_inputs(self) -> list[Output]:

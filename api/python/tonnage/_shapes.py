@@ -26,6 +26,8 @@ class Shape(list[int]):
     def __str__(self) -> str:
         return _bracketed(self)
 
+    to_string = __str__
+
 
 class Dimension:
     """An extent: Dimension(3), Dimension(1, 8), Dimension("1..8"), or Dimension() for any."""
@@ -76,6 +78,8 @@ class Dimension:
             return str(self.min_length)
         most = "" if self.max_length == UNBOUNDED else self.max_length
         return f"{self.min_length or ''}..{most}" if self.min_length or most else "?"
+
+    to_string = __str__
 
     def __repr__(self) -> str:
         return f"<Dimension: {self}>"
@@ -145,6 +149,8 @@ class PartialShape:
 
     def __str__(self) -> str:
         return _bracketed(self) if self._rank_known else "[...]"
+
+    to_string = __str__
 
     def __repr__(self) -> str:
         return f"<PartialShape: {self}>"

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <random>
+#include <sstream>
 
 #include "data/elements.hpp"
 #include "data/image.hpp"
@@ -26,6 +27,27 @@ std::optional<std::pair<std::size_t, std::string>> SplitAtName(
     }
   }
   return std::nullopt;
+}
+
+/// Spells out benchmark_app's lists, in which a name holds until the next: a:1.png,2.png,b:3.png.
+std::vector<std::string> SplitLists(const std::vector<TensorInfo>& inputs,
+                                    const std::vector<std::string>& arguments) {
+  std::vector<std::string> items;
+  for (const std::string& argument : arguments) {
+    const auto whole = SplitAtName(inputs, argument);
+    if (argument.find(',') == argument.npos || Exists(whole ? whole->second : argument)) {
+      items.push_back(argument);
+      continue;
+    }
+    std::string prefix;
+    std::istringstream list(argument);
+    for (std::string item; std::getline(list, item, ',');) {
+      const auto named = SplitAtName(inputs, item);
+      if (named) prefix = inputs[named->first].name + "=";
+      items.push_back(named ? item : prefix + item);
+    }
+  }
+  return items;
 }
 
 bool IsInteger(ElementType type) { return !IsFloat(type) && type != ElementType::boolean; }
@@ -73,7 +95,7 @@ std::vector<std::vector<std::string>> AssignFiles(const std::vector<TensorInfo>&
                                                   const std::vector<std::string>& arguments) {
   std::vector<std::vector<std::string>> files(inputs.size());
   std::vector<std::string> unnamed;
-  for (const std::string& argument : arguments) {
+  for (const std::string& argument : SplitLists(inputs, arguments)) {
     if (const auto named = SplitAtName(inputs, argument)) {
       files[named->first].push_back(named->second);
     } else if (argument.find('=') == argument.npos || Exists(argument)) {

@@ -9,7 +9,7 @@
 namespace tonnage::cli {
 
 /// For each input, the paths that -i gave it. An argument is NAME=PATH, NAME:PATH, or a bare path,
-/// which goes to the first input that has none yet.
+/// which goes to the first input that has none yet, or a list of them with commas.
 std::vector<std::vector<std::string>> AssignFiles(const std::vector<TensorInfo>& inputs,
                                                   const std::vector<std::string>& arguments);
 
