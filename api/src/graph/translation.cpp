@@ -5,6 +5,7 @@
 
 #include "graph/check.hpp"
 #include "graph/text.hpp"
+#include "graph/trace/state.hpp"
 
 namespace tonnage::graph {
 namespace {
@@ -25,16 +26,12 @@ Registry::key_type KeyOf(Dialect dialect, std::string_view type) {
   return {dialect, dialect == Dialect::kIr ? Lowercase(type) : std::string(type)};
 }
 
-void Resolve(std::vector<SourceNode>& nodes, std::map<std::string, int>& missing) {
-  for (auto& node : nodes) {
-    for (auto& body : node.bodies) Resolve(body.nodes, missing);
-    if (node.dialect == Dialect::kCore) continue;
-    const auto found = TheRegistry().find(KeyOf(node.dialect, node.type));
-    if (found == TheRegistry().end()) {
-      ++missing[node.type];
-    } else {
-      node.translate = found->second.translate;
-    }
+void ListUnsupported(const std::vector<SourceNode>& nodes, const std::vector<bool>& needed,
+                     std::vector<const SourceNode*>& list) {
+  for (const SourceNode& node : nodes) {
+    if (!IsNeeded(node, needed)) continue;
+    if (node.dialect != Dialect::kCore && !node.translate) list.push_back(&node);
+    for (const Body& body : node.bodies) ListUnsupported(body.nodes, needed, list);
   }
 }
 
@@ -146,8 +143,22 @@ TranslatorTable::TranslatorTable(
 }
 
 void ResolveTranslators(std::vector<SourceNode>& nodes) {
+  for (auto& node : nodes) {
+    for (auto& body : node.bodies) ResolveTranslators(body.nodes);
+    const auto found = TheRegistry().find(KeyOf(node.dialect, node.type));
+    if (found != TheRegistry().end()) node.translate = found->second.translate;
+  }
+}
+
+std::vector<const SourceNode*> UnsupportedNodes(const Model& model) {
+  std::vector<const SourceNode*> list;
+  ListUnsupported(*model.nodes, FindNeededTensors(model), list);
+  return list;
+}
+
+void RequireSupportedOps(const Model& model) {
   std::map<std::string, int> missing;
-  Resolve(nodes, missing);
+  for (const SourceNode* node : UnsupportedNodes(model)) ++missing[node->type];
   if (missing.empty()) return;
   std::string list;
   for (const auto& [type, count] : missing) {
@@ -155,9 +166,9 @@ void ResolveTranslators(std::vector<SourceNode>& nodes) {
     if (count > 1) list += fmt::format(" ({} nodes)", count);
   }
   throw Unsupported(fmt::format(
-      "The model uses unsupported ops: {}. Export it without them; docs/ops.md lists the ops that "
-      "run",
-      list));
+      "The model '{}' uses unsupported ops: {}. Export it without them; docs/ops.md lists the ops "
+      "that run",
+      Printable(model.name), list));
 }
 
 std::vector<std::string> SupportedOps(Dialect dialect) {

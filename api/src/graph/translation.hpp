@@ -60,8 +60,13 @@ struct TranslatorTable {
                   std::initializer_list<std::pair<std::string_view, Translator>> translators);
 };
 
-/// Sets every node's translator, in bodies too. Throws Unsupported, listing all types with none.
+/// Sets the translator of every node that has one, in bodies too.
 void ResolveTranslators(std::vector<SourceNode>& nodes);
+
+/// The nodes with no translator that an output depends on, in bodies too.
+std::vector<const SourceNode*> UnsupportedNodes(const Model& model);
+/// Throws Unsupported, listing all their types, if there are any.
+void RequireSupportedOps(const Model& model);
 
 /// The registered op types, sorted.
 std::vector<std::string> SupportedOps(Dialect dialect);

@@ -25,7 +25,8 @@ class Importer {
   /// Appends the nodes of a net, or of a body whose Parameters are `arguments`. Gives the Results.
   TensorsById ReadGraph(Xml graph, const TensorsById* arguments, Nodes& nodes);
   void ReadLayer(const LayerEntry& layer, SourceNode node, Nodes& nodes);
-  graph::Constant ReadConstant(Xml data);
+  void ReadConstant(const LayerEntry& layer, SourceNode node, Nodes& nodes);
+  graph::Constant CutFromWeights(Xml data, const graph::TensorType& type);
   void DeclareInput(const LayerEntry& layer, TensorId tensor);
   void DeclareOutput(const LayerEntry& result, const LayerEntry& producer, TensorId tensor);
   void BindVariable(const LayerEntry& layer, SourceNode& node);

@@ -8,6 +8,7 @@
 #include "graph/text.hpp"
 #include "graph/translation.hpp"
 #include "ir/importer.hpp"
+#include "ir/palettes.hpp"
 
 namespace tonnage::ir {
 namespace {
@@ -31,6 +32,18 @@ std::vector<std::string> NamesOf(const LayerEntry& layer, std::size_t output) {
     names.push_back(std::move(own));
   }
   return names;
+}
+
+// Of a Parameter or a Const. The earliest files of version 10 state these on the port alone.
+std::string_view DeclaredType(const LayerEntry& layer) {
+  const auto stated = layer.xml.child("data").attribute("element_type");
+  return stated.as_string(layer.outputs[0].attribute("precision").value());
+}
+
+std::optional<PartialShape> DeclaredShape(const LayerEntry& layer) {
+  const auto stated = layer.xml.child("data").attribute("shape");
+  if (stated) return ParseShape(stated.value());
+  return ShapeOfPort(layer.outputs[0]).value_or(PartialShape());
 }
 
 Port NamedPort(const std::vector<std::string>& names, TensorId tensor) {
@@ -103,9 +116,7 @@ TensorsById Importer::ReadGraph(Xml graph, const TensorsById* arguments, Nodes& 
 
 void Importer::ReadLayer(const LayerEntry& layer, SourceNode node, Nodes& nodes) {
   if (layer.kind == "const" || layer.kind == "constant") {
-    Require(node.outputs.size() == 1, "The Const '{}' needs one output", node.name);
-    tensors_[node.outputs[0]].constant = ReadConstant(layer.xml.child("data"));
-    return;
+    return ReadConstant(layer, std::move(node), nodes);
   }
   if (layer.kind == "loop" || layer.kind == "tensoriterator") {
     return ReadLoop(layer, std::move(node), nodes);
@@ -120,10 +131,27 @@ void Importer::ReadLayer(const LayerEntry& layer, SourceNode node, Nodes& nodes)
   nodes.push_back(std::move(node));
 }
 
-Constant Importer::ReadConstant(Xml data) {
+void Importer::ReadConstant(const LayerEntry& layer, SourceNode node, Nodes& nodes) {
+  Require(node.outputs.size() == 1, "The Const '{}' needs one output", node.name);
+  const Xml data = layer.xml.child("data");
+  const auto shape = DeclaredShape(layer);
+  Require(shape && IsStatic(*shape), "The Const '{}' has no fixed shape", node.name);
+  const std::string_view type = DeclaredType(layer);
+  const auto palette = FindPalette(type);
+  const Constant stored =
+      CutFromWeights(data, {palette ? palette->index_type : ParseType(type), ToShape(*shape)});
+  if (!palette) {
+    tensors_[node.outputs[0]].constant = stored;
+    return;
+  }
+  const Constant axis = Constant::FromInts({ElementType::i64, {}}, std::vector<std::int64_t>{0});
+  node.type = "Gather";
+  node.inputs = {NewTensor({{}, palette->values}), NewTensor({{}, stored}), NewTensor({{}, axis})};
+  nodes.push_back(std::move(node));
+}
+
+Constant Importer::CutFromWeights(Xml data, const TensorType& type) {
   const char* name = data.parent().attribute("name").value();
-  const TensorType type{ParseType(data.attribute("element_type").value()),
-                        ToShape(ParsePartialShape(data.attribute("shape").value()))};
   CheckType(type);
   if (type.Count() == 0) return Constant::FromBytes(type, {});
   const std::int64_t offset = IntAttribute(data, "offset");
@@ -139,16 +167,12 @@ Constant Importer::ReadConstant(Xml data) {
 }
 
 void Importer::DeclareInput(const LayerEntry& layer, TensorId tensor) {
-  const Xml data = layer.xml.child("data");
-  const Xml output = layer.outputs[0];
   Port port = NamedPort(tensors_[tensor].names, tensor);
-  port.type =
-      ParseType(data.attribute("element_type").as_string(output.attribute("precision").value()));
+  port.type = ParseType(DeclaredType(layer));
   if (BitWidth(port.type) == 4) {
     throw Unsupported(fmt::format("The input '{}' has 4 bits, which only weights may", port.name));
   }
-  const auto shape = data.attribute("shape");
-  port.shape = shape ? ParseShape(shape.value()) : ShapeOfPort(output).value_or(PartialShape());
+  port.shape = DeclaredShape(layer);
   model_.inputs.push_back(std::move(port));
 }
 

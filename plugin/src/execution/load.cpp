@@ -6,6 +6,8 @@
 
 #include "execution/network.hpp"
 #include "execution/progress.hpp"
+#include "graph/text.hpp"
+#include "graph/translation.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
@@ -50,6 +52,17 @@ std::shared_ptr<Network> PlanAndLoad(const std::shared_ptr<const graph::Model>& 
   }
 }
 
+/// The layers that a refusal names. One that names none holds for them all.
+std::map<std::string, std::string> Blame(const graph::Model& model, const std::string& refusal) {
+  std::map<std::string, std::string> named;
+  std::map<std::string, std::string> all;
+  for (const graph::SourceNode& node : *model.nodes) {
+    all[node.name] = refusal;
+    if (refusal.find("'" + node.name + "'") != std::string::npos) named[node.name] = refusal;
+  }
+  return named.empty() ? all : named;
+}
+
 }  // namespace
 
 DeviceBudgetChange::DeviceBudgetChange(runtime::Ledger& ledger, std::optional<std::uint64_t> budget)
@@ -82,24 +95,21 @@ std::shared_ptr<IExecutableNetwork> LoadNetwork(const std::shared_ptr<const grap
 
 QueryNetworkResult QueryNetwork(const std::shared_ptr<const graph::Model>& model,
                                 const runtime::DeviceInfo& device, const Settings& settings) {
-  std::string refusal;
-  try {
-    Explore(StageCompiler(model, device, settings), settings);
-  } catch (const Unsupported& error) {
-    refusal = error.what();
-  }
-  const auto is_named = [&](const graph::SourceNode& node) {
-    return refusal.find("'" + node.name + "'") != std::string::npos;
-  };
-  // A refusal that names no layer holds for the network as a whole.
-  const bool refuses_all = !refusal.empty() && std::ranges::none_of(*model->nodes, is_named);
   QueryNetworkResult result;
-  for (const graph::SourceNode& node : *model->nodes) {
-    if (refuses_all || is_named(node)) {
-      result.unsupportedLayersMap[node.name] = refusal;
-    } else {
-      result.supportedLayersMap[node.name] = device.id;
+  auto& refused = result.unsupportedLayersMap;
+  for (const graph::SourceNode* node : graph::UnsupportedNodes(*model)) {
+    refused[node->name] = fmt::format("The op {} is not supported", graph::Printable(node->type));
+  }
+  // Settings are judged at concrete shapes, which no layer after an unsupported one has.
+  if (refused.empty()) {
+    try {
+      Explore(StageCompiler(model, device, settings), settings);
+    } catch (const Unsupported& error) {
+      refused = Blame(*model, error.what());
     }
+  }
+  for (const graph::SourceNode& node : *model->nodes) {
+    if (!refused.contains(node.name)) result.supportedLayersMap[node.name] = device.id;
   }
   return result;
 }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "graph/tracer.hpp"
+#include "graph/translation.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::graph {
@@ -167,13 +168,19 @@ void KeepAgreedExtents(Port& port, const Shape& first, const Shape& second) {
 }  // namespace
 
 std::optional<TraceInputs> GuessInputs(const Model& model) {
+  RequireSupportedOps(model);
   if (std::ranges::all_of(model.inputs, HasStaticShape)) return ShapesFor(model, {});
   const auto attempt = FirstGuessThatTraces(model);
   return attempt ? std::optional(attempt->inputs) : std::nullopt;
 }
 
 void InferOutputs(Model& model) {
-  const auto attempt = FirstGuessThatTraces(model);
+  std::optional<Attempt> attempt;
+  try {
+    attempt = FirstGuessThatTraces(model);
+  } catch (const Unsupported&) {
+    // Loading reports it. Until then the model can be inspected and queried.
+  }
   const Outcome first = attempt ? Follow(attempt->segment) : Outcome();
   if (!attempt || first.outputs.empty()) {
     std::ranges::for_each(model.outputs, ForgetExtents);

@@ -9,13 +9,22 @@
 namespace tonnage::ir {
 namespace {
 
-Value InF32(Value x) { return Convert(x, ElementType::f32); }
-
-// The first `count` rows, with more of `fill` if there are too few.
-Value WithRows(Value x, std::int64_t count, double fill) {
-  Shape more(x.rank());
-  more[0] = count - x.dim(0);
-  return Pad(x, Shape(x.rank()), more, ops::PadMode::kConstant, fill);
+// Moves priors by offsets [images, priors * (1 or classes) * 4].
+Value MoveBoxes(Translation& t, Value priors, Value variances, Value stated) {
+  Value offsets = SwapAxes(Reshape(InF32(stated), {stated.dim(0), priors.dim(2), -1, 4}), 1, 2);
+  if (variances) offsets = offsets * variances;
+  const bool by_corners = Lookup<bool>(
+      t, "code_type",
+      {{"caffe.priorboxparameter.corner", true}, {"caffe.priorboxparameter.center_size", false}});
+  Value boxes = priors + offsets;
+  if (!by_corners) {
+    const Value low = Slice(priors, 3, 0, 2);
+    const Value high = Slice(priors, 3, 2, 4);
+    const Value centre = Slice(offsets, 3, 0, 2) * (high - low) + (low + high) * 0.5;
+    const Value half = Apply(Function::kExp, Slice(offsets, 3, 2, 4)) * ((high - low) * 0.5);
+    boxes = Concat({centre - half, centre + half}, 3);
+  }
+  return t.Flag("clip_before_nms") ? Clamp(boxes, 0.0, 1.0) : boxes;
 }
 
 // Gives [images, 1 or classes, priors, 4] as corners.
@@ -31,20 +40,14 @@ Value DecodeBoxes(Translation& t) {
     const double height = t.Float("input_height", 1);
     priors = priors / Floats(t.builder(), {width, height, width, height});
   }
-  Value offsets = SwapAxes(Reshape(InF32(t.Input(0)), {t.Input(0).dim(0), count, -1, 4}), 1, 2);
+  Value variances;
   if (!t.Flag("variance_encoded_in_target")) {
-    const Value variances = Slice(Slice(stated, 1, 1, 2), 2, 0, 4 * count);
-    offsets = offsets * Reshape(variances, priors.shape());
+    variances = Reshape(Slice(Slice(stated, 1, 1, 2), 2, 0, 4 * count), priors.shape());
   }
-  const bool by_corners = Lookup<bool>(
-      t, "code_type",
-      {{"caffe.priorboxparameter.corner", true}, {"caffe.priorboxparameter.center_size", false}});
-  if (by_corners) return priors + offsets;
-  const Value low = Slice(priors, 3, 0, 2);
-  const Value high = Slice(priors, 3, 2, 4);
-  const Value centre = Slice(offsets, 3, 0, 2) * (high - low) + (low + high) * 0.5;
-  const Value half = Apply(Function::kExp, Slice(offsets, 3, 2, 4)) * ((high - low) * 0.5);
-  return Concat({centre - half, centre + half}, 3);
+  // RefineDet moves the priors once before.
+  if (const Value refinement = t.OptionalInput(4))
+    priors = MoveBoxes(t, priors, variances, refinement);
+  return MoveBoxes(t, priors, variances, t.Input(0));
 }
 
 // Which elements are among the k largest along an axis.
@@ -61,6 +64,11 @@ Value IsAmongBest(Value scores, std::int64_t k, int axis) {
 Value CandidateScores(Translation& t, std::int64_t priors) {
   Value scores = SwapAxes(Reshape(InF32(t.Input(1)), {t.Input(1).dim(0), priors, -1}), 1, 2);
   const Value label = IotaAlong(t.builder(), scores.dim(1), 1, 3);
+  if (const Value objectness = t.OptionalInput(3)) {
+    const Value is_object =
+        Slice(Reshape(InF32(objectness), {scores.dim(0), 1, priors, 2}), 3, 1, 2);
+    scores = Select(Less(Squeeze(is_object, {3}), t.Float("objectness_score", 0)), 0.0, scores);
+  }
   scores = Select(Equal(label, t.Int("background_label_id", 0)), -INFINITY, scores);
   if (!t.Flag("decrease_label_id")) return scores;
   // In MXNet's form, a prior competes in its best class only, and top_k is for all classes.
@@ -71,10 +79,8 @@ Value CandidateScores(Translation& t, std::int64_t priors) {
 
 // Rows of (image, label, score, box) by image, label and falling score, then one of image -1.
 void DetectionOutput(Translation& t) {
-  if (t.InputCount() != 3) throw Unsupported("Refined anchors (five inputs) are not supported");
   Builder& builder = t.builder();
   Value boxes = DecodeBoxes(t);
-  if (t.Flag("clip_before_nms")) boxes = Clamp(boxes, 0.0, 1.0);
   const Value scores = CandidateScores(t, boxes.dim(2));
   const std::int64_t images = scores.dim(0);
   const std::int64_t classes = scores.dim(1);
@@ -175,10 +181,23 @@ void RegionYolo(Translation& t) {
       Reshape(Concat({logistic(parts[0]), parts[1], logistic(parts[2]), classes}, 2), shape));
 }
 
+// Darknet reads the input as an image with fewer channels, and so does not just move blocks.
+void ReorgYolo(Translation& t) {
+  const Value x = InputOfRank(t, 0, 4);
+  const Ints strides = t.IntList("stride");
+  Require(!strides.empty() && strides[0] > 0, "The stride is not positive");
+  const std::int64_t stride = strides[0];
+  const Value image =
+      Reshape(x, {x.dim(0), -1, CheckedMul(x.dim(2), stride), CheckedMul(x.dim(3), stride)});
+  t.SetOutput(Reshape(SpaceToDepth(image, stride, true),
+                      {x.dim(0), -1, x.dim(2) / stride, x.dim(3) / stride}));
+}
+
 const TranslatorTable kTable(Dialect::kIr, {
                                                {"DetectionOutput", DetectionOutput},
                                                {"NonMaxSuppression", NonMaxSuppression},
                                                {"RegionYolo", RegionYolo},
+                                               {"ReorgYolo", ReorgYolo},
                                            });
 
 }  // namespace

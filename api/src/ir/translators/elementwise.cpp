@@ -130,7 +130,7 @@ bool IsKnownPositive(Value x) {
 }
 
 void FakeQuantize(Translation& t) {
-  const auto input = [&](int index) { return Convert(t.Input(index), ElementType::f32); };
+  const auto input = [&](int index) { return InF32(t.Input(index)); };
   const Value x = input(0);
   const Value low = input(1);
   const Value high = input(2);

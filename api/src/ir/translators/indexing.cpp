@@ -116,19 +116,45 @@ void NonZeroOp(Translation& t) {
   t.SetOutput(Convert(places, TypeAttribute(t, "output_type", "i64")));
 }
 
+void Unique(Translation& t) {
+  const bool has_axis = t.InputCount() > 1;
+  const Value x = has_axis ? t.Input(0) : Reshape(t.Input(0), {-1});
+  const std::int64_t axis = has_axis ? t.Input(1).Int() : 0;
+  const ElementType index_type = TypeAttribute(t, "index_element_type", "i64");
+  const auto find = [&](Value* inverse) {
+    return UniqueRows(MoveAxis(x, axis, 0), t.Flag("sorted", true), inverse);
+  };
+  const auto unique = t.Counted(0, [&] { return find(nullptr); });
+  t.SetOutput(0, Gather(x, unique[0], axis));
+  t.SetOutput(1, Convert(unique[0], index_type));
+  t.SetOutput(3, Convert(unique[1], TypeAttribute(t, "count_element_type", "i64")));
+  if (!t.NeedsOutput(2)) return;
+  Value inverse;
+  find(&inverse);
+  t.SetOutput(2, Convert(inverse, index_type));
+}
+
 void ReverseSequenceOp(Translation& t) {
   t.SetOutput(
       ReverseSequence(t.Input(0), t.Input(1), t.Int("batch_axis", 0), t.Int("seq_axis", 1)));
 }
 
-void Bucketize(Translation& t) {
-  const Value x = Unsqueeze(t.Input(0), {-1});
-  const Value borders = InputOfRank(t, 1, 1);
+// How many of the borders, which lie along the last axis, are below each element of x.
+void SetBordersPassed(Translation& t, Value x, Value borders, bool counts_equal) {
   const ElementType type = IsFloat(x.type()) ? x.type() : borders.type();
-  const Function passes = t.Flag("with_right_bound", true) ? Function::kLess : Function::kLessEqual;
-  const Value passed = Apply(passes, Convert(borders, type), Convert(x, type));
+  const Value passed = Apply(counts_equal ? Function::kLessEqual : Function::kLess,
+                             Convert(borders, type), Convert(Unsqueeze(x, {-1}), type));
   t.SetOutput(Reduce(Reduction::kSum, Convert(passed, TypeAttribute(t, "output_type", "i64")), {-1},
                      false));
+}
+
+void Bucketize(Translation& t) {
+  SetBordersPassed(t, t.Input(0), InputOfRank(t, 1, 1), !t.Flag("with_right_bound", true));
+}
+
+void SearchSorted(Translation& t) {
+  const Value borders = t.Input(0).rank() > 1 ? Unsqueeze(t.Input(0), {-2}) : t.Input(0);
+  SetBordersPassed(t, t.Input(1), borders, t.Flag("right_mode"));
 }
 
 // clang-format off
@@ -138,6 +164,7 @@ const TranslatorTable kTable(Dialect::kIr, {
     {"ScatterElementsUpdate", ScatterElementsUpdate},
     {"TopK", TopKOp}, {"CumSum", CumSum}, {"OneHot", OneHotOp}, {"NonZero", NonZeroOp},
     {"ReverseSequence", ReverseSequenceOp}, {"Bucketize", Bucketize},
+    {"SearchSorted", SearchSorted}, {"Unique", Unique},
 });
 // clang-format on
 

@@ -2,8 +2,10 @@
 #include <cmath>
 
 #include "graph/decompose/indexing.hpp"
+#include "graph/decompose/noise.hpp"
 #include "graph/decompose/rearrange.hpp"
 #include "graph/decompose/window.hpp"
+#include "graph/hash.hpp"
 #include "ir/translators/support.hpp"
 
 namespace tonnage::ir {
@@ -189,6 +191,17 @@ void Eye(Translation& t) {
   t.SetOutput(Expand(Convert(diagonal, TypeAttribute(t, "output_type")), shape));
 }
 
+void RandomUniform(Translation& t) {
+  // Layers with no seed of their own must still differ from each other.
+  const std::string seed = t.Text("global_seed", "") + t.Text("op_seed", "") + t.node().name;
+  const auto hash = Hasher("noise").Bytes(seed.data(), seed.size()).value();
+  const Value noise =
+      UniformNoise(t.builder(), t.Input(0).Ints(), static_cast<std::uint32_t>(hash));
+  const Value low = Reshape(t.Input(1), {});
+  const Value above = noise * InF32(Reshape(t.Input(2), {}) - low);
+  t.SetOutput(Convert(Convert(above, low.type()) + low, TypeAttribute(t, "output_type")));
+}
+
 void Roll(Translation& t) {
   Value x = t.Input(0);
   const Ints shifts = t.Input(1).Ints();
@@ -272,6 +285,7 @@ const TranslatorTable kTable(Dialect::kIr, {
     {"Concat", ConcatOp}, {"Split", SplitOp}, {"VariadicSplit", VariadicSplit},
     {"Slice", SliceOp}, {"StridedSlice", StridedSlice}, {"SliceScatter", SliceScatter},
     {"Broadcast", Broadcast}, {"Tile", TileOp}, {"Pad", PadOp}, {"Range", Range}, {"Eye", Eye},
+    {"RandomUniform", RandomUniform},
     {"Roll", Roll}, {"Reverse", Reverse}, {"ShuffleChannels", ShuffleChannels},
     {"DepthToSpace", ByBlocks<DepthToSpace>}, {"SpaceToDepth", ByBlocks<SpaceToDepth>},
     {"SpaceToBatch", SpaceToBatch}, {"BatchToSpace", BatchToSpace},

@@ -31,4 +31,11 @@ Value Floats(Builder& builder, const std::vector<double>& values) {
   return builder.Const(Constant::FromFloats({ElementType::f32, {std::ssize(values)}}, values));
 }
 
+Value WithRows(Value x, std::int64_t count, double fill) {
+  Require(count >= 0, "There cannot be {} rows", count);
+  Shape more(x.rank());
+  more[x.Axis(0)] = count - x.dim(0);
+  return Pad(x, Shape(x.rank()), more, ops::PadMode::kConstant, fill);
+}
+
 }  // namespace tonnage::ir

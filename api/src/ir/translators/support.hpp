@@ -36,6 +36,10 @@ Value InputOfRank(Translation& t, int input, int rank);
 /// A vector of f32.
 Value Floats(Builder& builder, const std::vector<double>& values);
 
+/// The first `count` rows, with more of `fill` if there are too few.
+Value WithRows(Value x, std::int64_t count, double fill);
+
+inline Value InF32(Value x) { return Convert(x, ElementType::f32); }
 inline Value Less(Operand a, Operand b) { return Apply(Function::kLess, a, b); }
 inline Value Equal(Operand a, Operand b) { return Apply(Function::kEqual, a, b); }
 inline Value And(Value a, Value b) { return Apply(Function::kAnd, a, b); }

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "graph/decompose/indexing.hpp"
-#include "graph/decompose/window.hpp"
+#include "graph/decompose/patches.hpp"
 #include "ir/translators/support.hpp"
 
 namespace tonnage::ir {
@@ -73,6 +73,42 @@ void BackpropData(Translation& t) {
     after[axis] = CheckedAdd(extents[axis - 2], -whole.dim(axis));
   }
   t.SetOutput(Pad(whole, Shape(whole.rank()), after, ops::PadMode::kConstant));
+}
+
+void DeformableConvolution(Translation& t) {
+  const Deformation deformation{t.Input(1), t.OptionalInput(3), t.Int("deformable_group", 1),
+                                t.Flag("bilinear_interpolation_pad")};
+  t.SetOutput(
+      ConvolveDeformed(t.Input(0), t.Input(2), deformation, WindowOf(t), t.Int("group", 1)));
+}
+
+void Col2Im(Translation& t) {
+  const bool has_batch = t.Input(0).rank() == 3;
+  const Shape extents = t.Input(1).Ints();
+  const Value image = ColumnsToImage(has_batch ? t.Input(0) : Unsqueeze(t.Input(0), {0}), extents,
+                                     t.Input(2).Ints(), WindowOf(t));
+  t.SetOutput(has_batch ? image : Squeeze(image, {0}));
+}
+
+void ExtractImagePatches(Translation& t) {
+  const Value x = InputOfRank(t, 0, 4);
+  const Shape kernel = Extents(t, "sizes");
+  WindowSpec spec = WindowOf(t);
+  spec.dilations = Extents(t, "rates");
+  const ops::Window window = ResolveWindow(spec, x.shape(), kernel);
+  Value patches = x;
+  for (const int axis : {1, 0}) {
+    const std::int64_t extent = x.dim(axis + 2);
+    const std::int64_t room = extent + window.pads_before[axis] + window.pads_after[axis] -
+                              (kernel[axis] - 1) * window.dilations[axis] - 1;
+    const Value taps = TapPositions(t.builder(), window, axis, kernel[axis],
+                                    room < 0 ? 0 : room / window.strides[axis] + 1);
+    // An index past the end gathers a zero.
+    patches = Gather(patches, Select(Less(taps, 0.0), extent, taps), axis + 2);
+  }
+  t.SetOutput(Reshape(
+      Transpose(patches, {0, 2, 4, 1, 3, 5}),
+      {x.dim(0), CheckedMul(x.dim(1), ElementCount(kernel)), patches.dim(3), patches.dim(5)}));
 }
 
 std::vector<Value> PoolBy(Translation& t, Pooling pooling) {
@@ -148,6 +184,8 @@ const TranslatorTable kTable(Dialect::kIr, {
     {"Convolution", Convolution<false>}, {"GroupConvolution", Convolution<true>},
     {"ConvolutionBackpropData", BackpropData<false>},
     {"GroupConvolutionBackpropData", BackpropData<true>},
+    {"DeformableConvolution", DeformableConvolution},
+    {"Col2Im", Col2Im}, {"ExtractImagePatches", ExtractImagePatches},
     {"AvgPool", AvgPool}, {"MaxPool", MaxPool}, {"LRN", Lrn},
     {"AdaptiveAvgPool", AdaptivePool<Reduction::kMean>},
     {"AdaptiveMaxPool", AdaptivePool<Reduction::kMax>},
