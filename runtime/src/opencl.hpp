@@ -7,20 +7,19 @@
 #include <optional>
 #include <string>
 
-#define TONNAGE_OPENCL_FUNCTIONS(X)                                                                \
-  X(clBuildProgram)                                                                                \
-  X(clCreateBuffer) X(clCreateCommandQueue) X(clCreateContext) X(clCreateKernel)                   \
-      X(clCreateProgramWithBinary) X(clCreateProgramWithSource) X(clEnqueueBarrierWithWaitList)    \
-          X(clEnqueueCopyBuffer) X(clEnqueueFillBuffer) X(clEnqueueMapBuffer) X(                   \
-              clEnqueueMarkerWithWaitList) X(clEnqueueMigrateMemObjects) X(clEnqueueNDRangeKernel) \
-              X(clEnqueueReadBuffer) X(clEnqueueUnmapMemObject) X(clEnqueueWriteBuffer)            \
-                  X(clFinish) X(clFlush) X(clGetDeviceIDs) X(clGetDeviceInfo)                      \
-                      X(clGetEventProfilingInfo) X(clGetExtensionFunctionAddressForPlatform)       \
-                          X(clGetPlatformIDs) X(clGetProgramBuildInfo) X(clGetProgramInfo)         \
-                              X(clReleaseCommandQueue) X(clReleaseContext) X(clReleaseEvent)       \
-                                  X(clReleaseKernel) X(clReleaseMemObject) X(clReleaseProgram)     \
-                                      X(clSetKernelArg) X(clSetMemObjectDestructorCallback)        \
-                                          X(clWaitForEvents)
+// clang-format off
+#define TONNAGE_OPENCL_FUNCTIONS(X)                                                               \
+  X(clBuildProgram) X(clCreateBuffer) X(clCreateCommandQueue) X(clCreateContext)                  \
+  X(clCreateKernel) X(clCreateProgramWithBinary) X(clCreateProgramWithSource)                     \
+  X(clEnqueueBarrierWithWaitList) X(clEnqueueCopyBuffer) X(clEnqueueFillBuffer)                   \
+  X(clEnqueueMapBuffer) X(clEnqueueMarkerWithWaitList) X(clEnqueueMigrateMemObjects)              \
+  X(clEnqueueNDRangeKernel) X(clEnqueueReadBuffer) X(clEnqueueUnmapMemObject)                     \
+  X(clEnqueueWriteBuffer) X(clFinish) X(clFlush) X(clGetDeviceIDs) X(clGetDeviceInfo)             \
+  X(clGetEventProfilingInfo) X(clGetExtensionFunctionAddressForPlatform) X(clGetPlatformIDs)      \
+  X(clGetProgramBuildInfo) X(clGetProgramInfo) X(clReleaseCommandQueue) X(clReleaseContext)       \
+  X(clReleaseEvent) X(clReleaseKernel) X(clReleaseMemObject) X(clReleaseProgram)                  \
+  X(clSetKernelArg) X(clSetMemObjectDestructorCallback) X(clWaitForEvents)
+// clang-format on
 
 namespace tonnage::runtime {
 

@@ -94,8 +94,10 @@ ProgramPtr ProgramCache::Get(const ProgramSource& source, const std::string& dir
   const std::string key =
       Fingerprint(fmt::format("{}\n{}\n{}\n{}\n{}", device.name, device.driver,
                               source.retarget_sm90a, source.options, source.text));
+  // With the directory in the name, a second one is filled too.
+  const std::string name = key + directory;
   std::unique_lock lock(mutex_);
-  if (const auto found = entries_.find(key); found != entries_.end()) {
+  if (const auto found = entries_.find(name); found != entries_.end()) {
     found->second.last_use = ++uses_;
     const auto program = found->second.program;
     lock.unlock();
@@ -103,7 +105,7 @@ ProgramPtr ProgramCache::Get(const ProgramSource& source, const std::string& dir
   }
   Evict();
   std::promise<ProgramPtr> promise;
-  entries_[key] = {promise.get_future().share(), ++uses_};
+  entries_[name] = {promise.get_future().share(), ++uses_};
   ++builds_;
   lock.unlock();
   try {
@@ -112,7 +114,7 @@ ProgramPtr ProgramCache::Get(const ProgramSource& source, const std::string& dir
     return program;
   } catch (...) {
     lock.lock();
-    entries_.erase(key);
+    entries_.erase(name);
     promise.set_exception(std::current_exception());
     throw;
   }

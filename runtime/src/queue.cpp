@@ -24,6 +24,11 @@ class EventSlot {
 
 }  // namespace
 
+void Await(const Event& event) {
+  cl_event awaited = event.get();
+  Check(Cl().clWaitForEvents(1, &awaited), "wait for a command");
+}
+
 std::uint64_t Nanoseconds(const Event& event) {
   const auto time = [&](cl_profiling_info key) {
     cl_ulong value = 0;

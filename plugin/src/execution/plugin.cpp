@@ -10,6 +10,7 @@
 #include "execution/metrics.hpp"
 #include "plan/device_profile.hpp"
 #include "tonnage/error.hpp"
+#include "tuning/tuning.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -113,7 +114,7 @@ class OpenClPlugin final : public IPlugin {
 
   void SetConfig(const Config& config, const std::string& device) override {
     Config defaults = Overlay({}, config);
-    ParseSettings(defaults, {.total_memory = 1, .max_allocation = 1});
+    CheckConfig(defaults);
     const std::string id = device.empty() ? "" : FindEngine(device).info().id;
     const std::lock_guard lock(mutex_);
     if (const auto budget = defaults.extract(kDeviceBudget))
@@ -145,6 +146,7 @@ class OpenClPlugin final : public IPlugin {
     metrics["GPU_DEVICE_TOTAL_MEM_SIZE"] = [&] { return info().total_memory; };
     metrics["GPU_DEVICE_MAX_ALLOC_MEM_SIZE"] = [&] { return info().max_allocation; };
     metrics["GPU_PROGRAM_BUILDS"] = [&] { return FindEngine(device).programs().builds(); };
+    metrics["TUNING_CANDIDATES"] = [] { return std::string(KnownTilesText()); };
     metrics["MAX_BATCH_SIZE"] = [&] { return MaxBatch(device, options); };
     return Answer(std::move(metrics), key, "a device");
   }

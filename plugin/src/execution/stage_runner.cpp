@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <deque>
+#include <utility>
 
 #include "tonnage/error.hpp"
 
@@ -63,6 +64,33 @@ class WeightSender {
   std::deque<Batch> sent_;
 };
 
+/// Keeps the host at most two batches of work ahead of the device. OpenCL cannot withdraw a queued
+/// command, so this is what lets Cancel cut a long inference short.
+class Pacer {
+ public:
+  explicit Pacer(Stream& stream)
+      : queue_(stream.queue), batch_(stream.engine.info().is_gpu ? kGpuBatch : kCpuBatch) {}
+
+  void AfterStep(const Step& step) {
+    work_ += step.flops + kOperationsPerByte * step.bytes_moved;
+    if (work_ < batch_) return;
+    work_ = 0;
+    if (const runtime::Event previous = std::exchange(last_, queue_.Mark()))
+      runtime::Await(previous);
+  }
+
+ private:
+  // In operations: tens of milliseconds on a fast device of each kind.
+  static constexpr std::uint64_t kCpuBatch = 10'000'000'000;
+  static constexpr std::uint64_t kGpuBatch = 5'000'000'000'000;
+  static constexpr std::uint64_t kOperationsPerByte = 8;
+
+  runtime::Queue& queue_;
+  const std::uint64_t batch_;
+  std::uint64_t work_ = 0;
+  runtime::Event last_;
+};
+
 void PlaceWeightsAndArena(const LoadedStage& stage, Stream& stream) {
   std::vector<Place>& weights = stream.places[Space::kWeight];
   weights.clear();
@@ -112,13 +140,16 @@ void ThrowIfCancelled(const std::atomic<bool>& cancelled) {
 void EnqueueStage(const LoadedStage& stage, Stream& stream, Profiler& profiler,
                   const std::atomic<bool>& cancelled) {
   PlaceWeightsAndArena(stage, stream);
+  stream.places.NoteChanges(stage.node);
   WeightSender sender(stage, stream, profiler);
+  Pacer pacer(stream);
   const std::vector<Step>& steps = stage.node->stage.steps;
   for (std::size_t i = 0; i < steps.size(); ++i) {
     ThrowIfCancelled(cancelled);
     try {
       sender.BeforeStep(static_cast<int>(i));
       EnqueueStep(stage, i, stream, profiler);
+      pacer.AfterStep(steps[i]);
     } catch (const DeviceError& error) {
       throw DeviceError(fmt::format("{}, in {} for the layer '{}'", error.what(), steps[i].kernel,
                                     LayerOf(steps[i]).name));

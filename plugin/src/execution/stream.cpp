@@ -1,8 +1,27 @@
 #include "execution/stream.hpp"
 
+#include <utility>
+
 namespace tonnage::plugin {
 
+void Places::NoteChanges(const StageNodePtr& node) {
+  if (noted_node_.lock() != node) {
+    ++version_;
+    noted_node_ = node;
+  }
+  std::size_t index = 0;
+  for (const std::vector<Place>& space : by_space_) {
+    for (const Place& place : space) {
+      if (index == noted_.size()) noted_.emplace_back();
+      const std::pair now(place.BufferId(), place.offset);
+      if (std::exchange(noted_[index++], now) != now) ++version_;
+    }
+  }
+}
+
 const runtime::Kernel& BoundKernel::Bind(const Launch& launch, const Places& places) {
+  if (bound_launch_ == &launch && bound_version_ == places.version()) return kernel_;
+  bound_launch_ = nullptr;
   arguments_.resize(launch.arguments.size());
   unsigned parameter = 0;
   for (std::size_t i = 0; i < arguments_.size(); ++i) {
@@ -16,7 +35,7 @@ const runtime::Kernel& BoundKernel::Bind(const Launch& launch, const Places& pla
       continue;
     }
     const Place place = places.Resolve(std::get<Address>(launch.arguments[i]));
-    const std::uint64_t id = place.buffer ? place.buffer->id() : 0;
+    const std::uint64_t id = place.BufferId();
     if (last.buffer_id != id) kernel_.SetBuffer(parameter, place.buffer);
     last.buffer_id = id;
     if (last.offset != place.offset)
@@ -24,6 +43,8 @@ const runtime::Kernel& BoundKernel::Bind(const Launch& launch, const Places& pla
     last.offset = place.offset;
     parameter += 2;
   }
+  bound_launch_ = &launch;
+  bound_version_ = places.version();
   return kernel_;
 }
 

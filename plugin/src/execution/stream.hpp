@@ -13,19 +13,30 @@ namespace tonnage::plugin {
 struct Place {
   const runtime::Buffer* buffer = nullptr;
   std::uint64_t offset = 0;
+
+  std::uint64_t BufferId() const { return buffer ? buffer->id() : 0; }
 };
 
 /// The places of one stage's entries, by Space.
-struct Places {
+class Places {
+ public:
   std::vector<Place>& operator[](Space space) {
-    return by_space.at(static_cast<std::size_t>(space));
+    return by_space_.at(static_cast<std::size_t>(space));
   }
   Place Resolve(const Address& address) const {
-    const Place& base = by_space[static_cast<std::size_t>(address.space)][address.index];
+    const Place& base = by_space_[static_cast<std::size_t>(address.space)][address.index];
     return {base.buffer, base.offset + address.offset};
   }
 
-  std::array<std::vector<Place>, 4> by_space;
+  /// Starts a new version, unless the stage and every place are as at the last call.
+  void NoteChanges(const StageNodePtr& node);
+  std::uint64_t version() const { return version_; }
+
+ private:
+  std::array<std::vector<Place>, 4> by_space_;
+  std::uint64_t version_ = 0;
+  std::weak_ptr<const StageNode> noted_node_;
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> noted_;  // buffer ids and offsets
 };
 
 /// A kernel that remembers its arguments, so that the driver hears only of changes.
@@ -45,6 +56,8 @@ class BoundKernel {
 
   runtime::Kernel kernel_;
   std::vector<Remembered> arguments_;
+  const Launch* bound_launch_ = nullptr;
+  std::uint64_t bound_version_ = 0;
 };
 
 /// What one inference at a time needs for itself: a queue, kernel objects and an arena.

@@ -74,6 +74,8 @@ std::vector<BufferPtr> UploadBlocks(runtime::Engine& engine, const runtime::Acco
     destinations.push_back({&block, buffers.back()->host(), buffers.back().get()});
   }
   Fill(destinations, callback);
+  // A blocking write frees its source, but need not have reached the other queues' view.
+  engine.service_queue().Finish();
   return buffers;
 }
 

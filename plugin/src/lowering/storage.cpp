@@ -1,11 +1,8 @@
 #include "lowering/storage.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "runtime/offset_planner.hpp"
-#include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -99,18 +96,11 @@ void StorageTable::Plan(std::uint64_t max_allocation, const CompileOptions& opti
 
   std::vector<Storage*> unplaced;
   for (int i = 0; i < storages_.size(); ++i) {
-    Storage& storage = storages_[i];
-    if (!IsFree(i) || storage.last_step < 0) continue;
-    if (AlignedSize(storage) > max_allocation) {
-      throw OutOfMemory(fmt::format(
-          "Layer '{}' needs a tensor of {} bytes, but the device allocates at most {} at once: use "
-          "a smaller batch or shape",
-          storage.layer->name, storage.size, max_allocation));
-    }
-    unplaced.push_back(&storage);
+    if (IsFree(i) && storages_[i].last_step >= 0) unplaced.push_back(&storages_[i]);
   }
 
-  // What a packing puts beyond the largest allocation is packed again, in a further block.
+  // What a packing puts beyond the largest allocation is packed again, in a further block. A tensor
+  // that is itself too large is still placed: the load refuses it, unless it can adapt.
   while (!unplaced.empty()) {
     const runtime::Packing packing = Pack(unplaced, options);
     const int block = static_cast<int>(stage.arena_blocks.size());
@@ -119,7 +109,7 @@ void StorageTable::Plan(std::uint64_t max_allocation, const CompileOptions& opti
     for (int i = 0; i < unplaced.size(); ++i) {
       Storage& storage = *unplaced[i];
       const std::uint64_t end = packing.offsets[i] + AlignedSize(storage);
-      if (end > max_allocation) {
+      if (end > max_allocation && packing.offsets[i] > 0) {
         beyond.push_back(&storage);
         continue;
       }

@@ -10,6 +10,7 @@
 #include "runtime/disk_cache.hpp"
 #include "tonnage/error.hpp"
 #include "tonnage/memory.hpp"
+#include "tuning/tuning.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -90,16 +91,6 @@ void ParseForcedKernels(Settings& settings, const Entry& entry) {
   }
 }
 
-void ParseTuning(Settings& settings, const Entry& entry) {
-  const std::string valid = "a list such as name=64,other=8";
-  for (const std::string& item : entry.List()) {
-    const auto equals = item.rfind('=');
-    if (equals == std::string::npos) entry.Refuse(valid);
-    settings.compile.tuning[item.substr(0, equals)] =
-        entry.Number(item.substr(equals + 1), INT32_MAX, valid);
-  }
-}
-
 void ParseDataShapes(Settings& settings, const Entry& entry) {
   for (const std::string& item : entry.List(']')) {
     const auto bracket = item.rfind('[');
@@ -114,6 +105,9 @@ void ParseMaxAllocation(Settings& settings, const Entry& entry) {
   if (size < kAlignment) entry.Refuse(fmt::format("a size of at least {} bytes", kAlignment));
   settings.max_allocation = std::min(settings.max_allocation, size);
 }
+
+/// For keys that choose the device, or that are merged with the environment.
+void ReadApart(Settings& /*settings*/, const Entry& /*entry*/) {}
 
 std::string Spell(const std::optional<std::uint64_t>& bytes) {
   return bytes ? std::to_string(*bytes) : "NONE";
@@ -154,14 +148,14 @@ const Key kKeys[] = {
     {"MAX_ALLOCATION", ParseMaxAllocation, "",
      [](const Settings& s) { return Spell(s.max_allocation); }},
     {"DATA_SHAPE", ParseDataShapes, ""},
-    {"DEVICE_PROFILE", [](Settings&, const Entry&) {},
-     ""},  // It chooses the device, before parsing.
+    {"DEVICE_PROFILE", ReadApart, ""},
     {"ENABLE_FUSION", [](Settings& s, const Entry& e) { s.compile.fuse = e.Flag(); }, "YES"},
     {"ENABLE_MEMORY_REUSE", [](Settings& s, const Entry& e) { s.compile.reuse_memory = e.Flag(); },
      "YES"},
     {"ENABLE_WGMMA", [](Settings& s, const Entry& e) { s.compile.allow_wgmma = e.Flag(); }, "YES"},
     {"FORCE_KERNELS", ParseForcedKernels, ""},
-    {"TUNING", ParseTuning, ""},
+    {"TUNING", ReadApart, ""},
+    {"TUNING_FILE", ReadApart, ""},
 };
 
 const Key& FindKey(const std::string& name) {
@@ -191,7 +185,14 @@ Settings ParseSettings(const Config& config, const runtime::DeviceInfo& device) 
     const auto found = settings.given.find(std::string(key.name));
     if (found != settings.given.end()) key.parse(settings, {found->first, found->second, device});
   }
+  settings.compile.tuning = ResolveTuning(device.name, ConfigValue(settings, "TUNING_FILE"),
+                                          ConfigValue(settings, "TUNING"));
   return settings;
+}
+
+void CheckConfig(Config config) {
+  config.erase("TUNING_FILE");  // It need only know the device that a load then names.
+  ParseSettings(config, {.total_memory = INT64_MAX, .max_allocation = INT64_MAX});
 }
 
 std::string ConfigValue(const Settings& settings, const std::string& name) {

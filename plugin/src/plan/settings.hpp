@@ -32,6 +32,9 @@ struct Settings {
 /// Throws InvalidArgument, listing the valid keys or values.
 Settings ParseSettings(const Config& config, const runtime::DeviceInfo& device);
 
+/// The same checks, as far as they hold on every device.
+void CheckConfig(Config config);
+
 /// `base` with the entries of `overrides`, older spellings of keys included.
 Config Overlay(Config base, const Config& overrides);
 

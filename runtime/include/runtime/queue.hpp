@@ -15,6 +15,8 @@ class Kernel;
 using Event = Handle<_cl_event>;
 using Range = std::array<std::size_t, 3>;
 
+/// Blocks until the command has run.
+void Await(const Event& event);
 /// How long a finished command of a profiling queue ran.
 std::uint64_t Nanoseconds(const Event& event);
 
