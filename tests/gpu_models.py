@@ -79,10 +79,10 @@ class Model:
         return session.run(None, self.inputs)
 
 
-def known_tiles(root):
-    """(kernel, sizes) for each row of the plugin's table."""
+def known_tiles(root, kernels):
+    """(kernel, sizes) for each of these kernels' rows in the plugin's table."""
     table = json.loads((root / "plugin" / "tuning" / "tiles.json").read_text())
-    return [(kernel, row["sizes"]) for kernel, rows in table.items() for row in rows]
+    return [(kernel, row["sizes"]) for kernel in kernels for row in table[kernel]]
 
 
 def tuning_text(kernel, sizes):

@@ -36,7 +36,9 @@ kernel void depthwise(BUFFER(in), BUFFER(w), BUFFER(out), int2 in_size, int2 out
 
       UNROLL_ROWS for (int ky = 0; ky < KERNEL_Y; ++ky) {
         const int y = top + ky * dilation_y;
-        if (y < 0 || y >= in_size.s0) continue;
+        // Without a branch, a GPU has the loads of all rows in flight together.
+        const bool row_inside = (uint)y < in_size.s0;
+        if (WHOLE_LINES && !row_inside) continue;
         const long row = ((long)image * in_size.s0 + y) * in_size.s1 * channels + c;
         real taps[KERNEL_X];
         UNROLL for (int kx = 0; kx < KERNEL_X; ++kx) {
@@ -44,7 +46,7 @@ kernel void depthwise(BUFFER(in), BUFFER(w), BUFFER(out), int2 in_size, int2 out
         }
         UNROLL for (int i = 0; i < SPAN; ++i) {
           real value = 0.0f;
-          if ((uint)(left + i) < in_size.s1) {
+          if (row_inside & ((uint)(left + i) < in_size.s1)) {
             LOAD_UP_TO(value, in, row + (left + i) * channels, CHANNELS_LEFT, 0.0f);
           }
           UNROLL for (int t = 0; t < TILE; ++t) {

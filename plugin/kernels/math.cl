@@ -21,7 +21,12 @@ INLINE real fast_exp(real x) {
 }
 INLINE real fast_recip(real x) { return 1.0f / x; }
 #elif defined(NVIDIA)
-INLINE real fast_exp(real x) { return native_exp(x); }
+// native_exp takes three more instructions, for results too small to matter.
+INLINE real fast_exp(real x) {
+  real_lanes power = {x * M_LOG2E_F};
+  FOR_LANES asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(power.at[lane]));
+  return power.all;
+}
 INLINE real fast_recip(real x) { return native_recip(x); }
 #else
 INLINE real fast_exp(real x) { return exp(x); }
@@ -30,16 +35,17 @@ INLINE real fast_recip(real x) { return 1.0f / x; }
 
 INLINE real fast_sigmoid(real x) { return fast_recip(1.0f + fast_exp(-x)); }
 
-// Through erfc by Abramowitz and Stegun's 7.1.26, whose error is under 1.5e-7.
+// max(x, 0) less |x| times the normal distribution's tail, whose logarithm is fitted by a
+// polynomial. The error is under 2e-7.
 INLINE real fast_gelu(real x) {
-  const real z = (x < 0.0f ? -x : x) * M_SQRT1_2_F;
-  const real t = fast_recip(1.0f + 0.3275911f * z);
-  real sum = t * (0.5f * 1.061405429f) - 0.5f * 1.453152027f;
-  sum = sum * t + 0.5f * 1.421413741f;
-  sum = sum * t - 0.5f * 0.284496736f;
-  sum = sum * t + 0.5f * 0.254829592f;
-  const real tail = sum * t * fast_exp(-z * z);
-  return x * (x < 0.0f ? tail : 1.0f - tail);
+  const real size = VECTOR(as_float)(VECTOR(as_uint)(x) & 0x7fffffffu);
+  const real z = size < 6.0f ? size : (real)6.0f;
+  real sum = z * 1.93948173e-05f - 5.01065494e-04f;
+  sum = sum * z + 5.49135710e-03f;
+  sum = sum * z - 3.68450227e-02f;
+  sum = sum * z - 0.318134470f;
+  sum = sum * z - 0.797905148f;
+  return (x < 0.0f ? (real)0.0f : x) - z * fast_exp(sum * z - M_LN2_F);
 }
 
 INLINE real fast_gelu_tanh(real x) {

@@ -75,12 +75,29 @@ void ReplaceAll(std::string& text, std::string_view from, std::string_view to) {
   }
 }
 
+/// Copies each directive marked in a kernel's body to the end of that kernel's header.
+void HoistDirectives(std::string& ptx) {
+  const std::string_view open = "/*HEADER", close = "HEADER*/";
+  for (auto at = ptx.find(open); at != std::string::npos; at = ptx.find(open, at)) {
+    at += open.size();
+    const auto end = ptx.find(close, at);
+    const auto body = ptx.find('{', ptx.rfind(".entry", at));
+    if (end == std::string::npos || body > at) {
+      throw DeviceError("The OpenCL driver's PTX has a directive outside any kernel");
+    }
+    const std::string directive = ptx.substr(at, end - at) + "\n";
+    ptx.insert(body, directive);
+    at += directive.size();
+  }
+}
+
 // NVIDIA's binary is PTX text, and no build option selects sm_90a.
 std::string RetargetToSm90a(std::string ptx) {
   const std::string_view target = ".target sm_90";
   if (ptx.find(target) == std::string::npos) {
     throw DeviceError("The OpenCL driver's binary is not PTX for sm_90");
   }
+  HoistDirectives(ptx);
   ReplaceAll(ptx, "/*X", "   ");
   ReplaceAll(ptx, "X*/", "   ");
   if (ptx.find(".target sm_90a") == std::string::npos) ReplaceAll(ptx, target, ".target sm_90a");

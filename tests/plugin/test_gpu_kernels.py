@@ -1,23 +1,31 @@
 """Every tile of every GPU kernel, against ONNX Runtime and the portable kernel.
 
-The portable kernels run on any device. A CPU takes a second to build each, so there only a few
-tiles run unless the slow tests are asked for.
+The portable kernels run on any device. A CPU takes a second to build each, so all but a few of
+their tiles are marked slow.
 """
 
+import functools
 from pathlib import Path
 
 import numpy as np
 import pytest
 from gpu_models import Model, config_flags, kernels_of, known_tiles, tuning_text
 
-FAMILIES = {"tiled": "portable", "mma": "mma", "wgmma": "wgmma"}
+FAMILIES = {
+    "gemm_tiled": "portable",
+    "gemm_mma": "mma",
+    "gemm_wgmma": "wgmma",
+    "attention_tiled": "portable",
+    "attention_mma": "mma",
+    "depthwise": "portable",
+}
 TOLERANCES = {"f32": 1e-5, "f16": 3e-3}
-TILES = known_tiles(Path(__file__).parents[2])
-# With and without slices, and in both precisions.
+# By their first two sizes: with and without slices, and in both precisions.
 QUICK_ON_A_CPU = {
     ("gemm_tiled", "f32", 64, 128),
     ("gemm_tiled", "f16", 16, 32),
     ("attention_tiled", "f32", 32, 2),
+    ("depthwise", "f16", 4, 128),
 }
 
 
@@ -25,7 +33,7 @@ def products():
     model = Model()
     model.product(197, 264, 200)
     model.product(1, 1000, 1032)
-    model.product(2100, 296, 72)
+    model.product(35000, 40, 136)  # Several tiles for each work-group that stays.
     model.product(67, 37, 21)
     model.product(33, 40, 50, batch=(3,), constant=False)
     model.convolution((2, 24, 13, 11), 72, (3, 3), pads=[1, 1, 1, 1])
@@ -49,13 +57,32 @@ def attentions():
     return model
 
 
+def depthwise_convolutions():
+    model = Model()
+    model.convolution((2, 24, 13, 11), 24, (3, 3), group=24, pads=[1, 1, 1, 1])
+    model.convolution((1, 5, 9, 30), 5, (5, 3), group=5, pads=[2, 0, 1, 1], strides=[3, 2])
+    return model
+
+
+BUILDERS = {"gemm": products, "attention": attentions, "depthwise": depthwise_convolutions}
+
+
 @pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("awkward")
-    return {
-        "gemm": products().save(folder / "products.onnx"),
-        "attention": attentions().save(folder / "attentions.onnx"),
-    }
+def references(cli, tmp_path_factory):
+    """Gives a kind of kernel's model, and its outputs from ONNX Runtime or the portable kernel."""
+
+    @functools.cache
+    def model(kind):
+        return BUILDERS[kind]().save(tmp_path_factory.mktemp("awkward") / f"{kind}.onnx")
+
+    @functools.cache
+    def outputs(kind, portable):
+        if not portable:
+            return model(kind).expected()
+        config = {"FORCE_KERNELS": "portable", "INFERENCE_PRECISION_HINT": "f16"}
+        return cli.run(model(kind).path, model(kind).inputs, **config)
+
+    return model, outputs
 
 
 @pytest.fixture(scope="module")
@@ -68,48 +95,54 @@ def assert_close(outputs, expected, tolerance):
         assert np.linalg.norm(got - want) < tolerance * np.linalg.norm(want), f"output {index}"
 
 
-def check_variant(cli, model, kernel, sizes, precision):
+def variants():
+    quick = set(QUICK_ON_A_CPU)
+    for kernel, sizes in known_tiles(Path(__file__).parents[2], FAMILIES):
+        for precision in ["f32", "f16"] if FAMILIES[kernel] == "portable" else ["f16"]:
+            key = (kernel, precision, *list(sizes.values())[:2])
+            name = "-".join(map(str, (kernel, precision, *sizes.values())))
+            marks = [] if key in quick or FAMILIES[kernel] != "portable" else [pytest.mark.slow]
+            quick.discard(key)
+            yield pytest.param(kernel, sizes, precision, id=name, marks=marks)
+
+
+@pytest.mark.parametrize(("kernel", "sizes", "precision"), list(variants()))
+def test_variant(cli, references, profile, kernel, sizes, precision):
+    family, capability = FAMILIES[kernel], profile["compute_capability"]
+    if (family == "mma" and capability < 80) or (family == "wgmma" and capability != 90):
+        pytest.skip("needs an NVIDIA GPU with these tensor cores")
+    kind = kernel.split("_")[0]
+    model, expected = references[0](kind), references[1]
     config = {
         "INFERENCE_PRECISION_HINT": precision,
-        "FORCE_KERNELS": FAMILIES[kernel.split("_")[1]],
+        "FORCE_KERNELS": family,
         "TUNING": tuning_text(kernel, sizes),
     }
     outputs = cli.run(model.path, model.inputs, **config)
-    assert_close(outputs, model.expected(), TOLERANCES[precision])
-    if config["FORCE_KERNELS"] != "portable":
-        portable = config | {"FORCE_KERNELS": "portable"}
-        assert_close(outputs, cli.run(model.path, model.inputs, **portable), TOLERANCES[precision])
+    assert_close(outputs, expected(kind, portable=False), TOLERANCES[precision])
+    if family != "portable":
+        assert_close(outputs, expected(kind, portable=True), TOLERANCES[precision])
 
     # The profile names what really ran, so a fallback cannot pass for the kernel under test.
     measured = cli.json("bench", model.path, "-niter", 1, "-pc", *config_flags(config))
     label = ",".join(f"{name}={value}" for name, value in sorted(sizes.items()))
-    ran = [layer["kernel"] for layer in measured["layers"] if layer["kernel"].startswith(kernel)]
+    ran = [layer["kernel"] for layer in measured["layers"] if layer["kernel"].startswith(kind)]
     assert len(ran) >= len(outputs)
-    assert all(name.endswith(" " + label) for name in ran)
+    assert all(name.startswith(kernel + "@") and name.endswith(" " + label) for name in ran)
     estimate = cli.json("estimate", model.path, "--layers", *config_flags(config))
     assert set(ran) <= set(kernels_of(estimate))
     assert estimate["device"]["peak_bytes"] == measured["device"]["peak_bytes"]
 
 
-def variants():
-    for kernel, sizes in TILES:
-        family = kernel.split("_")[1]
-        if family in FAMILIES:
-            for precision in ["f32", "f16"] if family == "tiled" else ["f16"]:
-                name = "-".join(map(str, (kernel, precision, *sizes.values())))
-                yield pytest.param(kernel, sizes, precision, id=name)
-
-
-def is_quick(kernel, sizes, precision):
-    return (kernel, precision, *list(sizes.values())[:2]) in QUICK_ON_A_CPU
-
-
-@pytest.mark.parametrize(("kernel", "sizes", "precision"), variants())
-def test_variant(cli, models, profile, request, kernel, sizes, precision):
-    capability = profile["compute_capability"]
-    if (kernel.endswith("_mma") and capability < 80) or ("wgmma" in kernel and capability != 90):
-        pytest.skip("needs an NVIDIA GPU with these tensor cores")
-    wants_all = profile["is_gpu"] or "not slow" not in request.config.option.markexpr
-    if not wants_all and not is_quick(kernel, sizes, precision):
-        pytest.skip("slow to build on a CPU; run with -m ''")
-    check_variant(cli, models[kernel.split("_")[0]], kernel, sizes, precision)
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+def test_layer_norm_of_rows_short_and_long(cli, tmp_path, precision):
+    """Rows for one work-item, a warp or a work-group, held in registers or too long for that."""
+    model = Model()
+    for rows, length in [(3, 5), (37, 776), (5, 1029), (2, 9000)]:
+        scale, shift = (model.constant(model.noise(length)) for _ in range(2))
+        source = model.input(model.noise((rows, length)) + 3)
+        model.output(model.op("LayerNormalization", source, scale, shift))
+    model.save(tmp_path / "norms.onnx")
+    config = {"INFERENCE_PRECISION_HINT": precision, "FORCE_KERNELS": "portable"}
+    outputs = cli.run(model.path, model.inputs, **config)
+    assert_close(outputs, model.expected(), TOLERANCES[precision])

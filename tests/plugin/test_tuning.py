@@ -102,18 +102,18 @@ def test_a_tuned_shape_leaves_others_alone(plan):
 
 
 @pytest.mark.parametrize(
-    ("device", "tuning", "cause"),
+    ("card", "tuning", "cause"),
     [
         (HOPPER, "gemm_wgmma.tile_q=64", "gemm_wgmma.tile_m"),
         (HOPPER, "gemm_wgmma.tile_m", "name=number"),
         (HOPPER, "gemm_wgmma.tile_m=0", "from 1 to"),
         (HOPPER, "gemm_wgmma.tile_m=96", "64 or 128"),
-        (HOPPER, "gemm_wgmma.stages=40", "local memory"),
+        (HOPPER, "gemm_wgmma.stages=30", "local memory"),
         (SMALL_GPU, "gemm_tiled.item_m=4,gemm_tiled.item_n=4,gemm_tiled.slices=4", "work-groups"),
     ],
 )
-def test_bad_tuning_names_its_cause(plan, device, tuning, cause):
-    assert cause in plan(device, TUNING=tuning, status=2)
+def test_bad_tuning_names_its_cause(plan, card, tuning, cause):
+    assert cause in plan(card, TUNING=tuning, status=2)
 
 
 def test_bad_files_name_their_cause(plan, tmp_path):

@@ -36,19 +36,20 @@ INLINE void multiply_keys(float scores[KEY_BLOCKS * 8], uint queries, uint tile)
 }
 
 // Turns the scores of one of a lane's two rows into weights, and rescales what it has so far.
-INLINE void soften_row(int row, float* scores, float* sums, float* peak, float* total) {
+INLINE void soften_row(int row, float* scores, float* sums, float* peak, float* total,
+                       float factor) {
   float highest = *peak;
   UNROLL for (int i = 2 * row; i < KEY_BLOCKS * 8; i += 4) {
     highest = fmax(highest, fmax(scores[i], scores[i + 1]));
   }
   highest = fmax(highest, exchange(highest, 1));
   highest = fmax(highest, exchange(highest, 2));
-  const float shrink = fast_exp2((*peak - highest) * M_LOG2E_F);
+  const float shrink = fast_exp2((*peak - highest) * factor);
   *peak = highest;
   *total *= shrink;
   UNROLL for (int i = 0; i < KEY_BLOCKS * 4; ++i) {
     float* score = scores + i / 2 * 4 + 2 * row + i % 2;
-    *score = fast_exp2((*score - highest) * M_LOG2E_F);
+    *score = fast_exp2((*score - highest) * factor);
     *total += *score;
   }
   UNROLL for (int i = 0; i < DEPTH * 4; ++i) sums[i / 2 * 4 + 2 * row + i % 2] *= shrink;
@@ -124,16 +125,18 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attention_mma(ATT
     const uint tile = stages + stage * 2 * KEY_BYTES;
     float scores[KEY_BLOCKS * 8];
     multiply_keys(scores, query_tile + warp * 16 * PITCH, tile);
-    if (!MASKED && next <= keys) {
-      UNROLL for (int i = 0; i < KEY_BLOCKS * 8; ++i) scores[i] *= scale;
-    } else {
+    // Without a mask the scale, which is positive, can wait for the exponent.
+    const float early_scale = MASKED ? scale : 1, factor = (MASKED ? 1 : scale) * M_LOG2E_F;
+    if (MASKED || next > keys) {
       UNROLL for (int i = 0; i < KEY_BLOCKS * 8; ++i) {
         const int row = min(warp_query + lane / 4 + i / 2 % 2 * 8, queries - 1);
         const int key = first + i / 4 * 8 + lane % 4 * 2 + i % 2;
-        scores[i] = score_of(scores[i], scale, mask, row, key, keys);
+        scores[i] = score_of(scores[i], early_scale, mask, row, key, keys);
       }
     }
-    UNROLL for (int row = 0; row < 2; ++row) soften_row(row, scores, sums, peaks + row, totals + row);
+    UNROLL for (int row = 0; row < 2; ++row) {
+      soften_row(row, scores, sums, peaks + row, totals + row, factor);
+    }
     multiply_values(sums, scores, tile + KEY_BYTES);
   }
   store_rows(HEAD_OF(out) + 2L * warp_query * out_token, out_token, queries - warp_query, sums,

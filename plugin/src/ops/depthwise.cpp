@@ -1,10 +1,14 @@
+#include <fmt/core.h>
+
 #include "ops/gemm.hpp"
+#include "tuning/tile_choice.hpp"
 
 namespace tonnage::plugin {
 namespace {
 
 /// The kernel unrolls a line of the window.
 constexpr std::int64_t kWidestWindow = 64;
+constexpr std::int64_t kWidestTile = 16;
 
 int DepthwisePriority(const Lowering&, const GemmProblem& problem) {
   if (!problem.conv || problem.n != 1 || problem.w.shape.back() != 1) return kCannotRun;
@@ -14,27 +18,52 @@ int DepthwisePriority(const Lowering&, const GemmProblem& problem) {
   return fits ? 1000 : kCannotRun;
 }
 
+TileChoice ChooseGpuTile(const Lowering& lowering, const GemmProblem& problem, int width) {
+  constexpr std::int64_t kResidentItems = 512;
+  const ConvGeometry& conv = *problem.conv;
+  // A fixed guess for dynamic shapes, so that a new one builds no kernel.
+  const bool dynamic = lowering.options().dynamic;
+  const std::int64_t length = dynamic ? 64 : conv.output[1];
+  const std::int64_t lines = dynamic ? 64 : problem.m / length;
+  const std::string shape = fmt::format("{}x{}x{}x{}by{}{}", lines, length, problem.batch,
+                                        problem.k, conv.strides[1], ToString(problem.out.type));
+  return {lowering, "depthwise", shape, [&](const Sizes& sizes) {
+            const std::int64_t tile = sizes.at("tile"), group = sizes.at("group");
+            const std::int64_t items = lines * CeilDiv(length, tile) * (problem.batch / width);
+            return TileDemand{.tiles = CeilDiv(items, group),
+                              .steps = conv.kernel[0],
+                              .group_size = group,
+                              .resident = CeilDiv(kResidentItems, group),
+                              .broken_rule = tile > kWidestTile ? "tile must be at most 16" : ""};
+          }};
+}
+
 void LowerDepthwise(Lowering& lowering, const GemmProblem& problem) {
   const ConvGeometry& conv = *problem.conv;
   const std::int64_t channels = problem.batch;
   const Tensor in = lowering.Dense(problem.a, problem.out.type);
   const int width = lowering.VectorWidth({in});
   const Tensor taps = lowering.Reshaped(problem.w, {channels, problem.k}).Permuted({1, 0});
-  const Tensor w = lowering.ZeroPadded(taps, in.type, {0, 0}, {0, RoundUp(channels, width) - channels});
+  const Tensor w =
+      lowering.ZeroPadded(taps, in.type, {0, 0}, {0, RoundUp(channels, width) - channels});
 
   const bool whole_lines = !lowering.GpuShaped();
   const std::int64_t lines = problem.m / conv.output[1];
-  // Too few outputs to fill a GPU are better spread thinly.
-  const bool is_small = !lowering.options().dynamic &&
-                        problem.out.Count() / width < 512 * lowering.device().compute_units;
-  const std::int64_t tile = lowering.Tuned("depthwise.tile", whole_lines ? 7 : is_small ? 1 : 4, 1, 16);
-  const std::int64_t items = whole_lines ? lines : lines * CeilDiv(conv.output[1], tile) * (channels / width);
-
   KernelCall call("depthwise.cl", "depthwise");
+  std::int64_t items = lines;
+  if (whole_lines) {
+    call.Define("TILE", lowering.Tuned("depthwise.tile", 7, 1, kWidestTile))
+        .Groups({items, 1, 1}, {1, 1, 1});
+  } else {
+    const TileChoice choice = ChooseGpuTile(lowering, problem, width);
+    const std::int64_t group = choice.sizes().at("group");
+    items *= CeilDiv(conv.output[1], choice.sizes().at("tile")) * (channels / width);
+    choice.AddTo(call);
+    call.Groups({CeilDiv(items, group), 1, 1}, {group, 1, 1});
+  }
   call.Define("WIDTH", width)
       .Define("RAGGED", channels % width != 0)
       .Define("WHOLE_LINES", whole_lines)
-      .Define("TILE", tile)
       .Define("KERNEL_Y", conv.kernel[0])
       .Define("KERNEL_X", conv.kernel[1])
       .Define("STRIDE_X", conv.strides[1])
@@ -50,7 +79,6 @@ void LowerDepthwise(Lowering& lowering, const GemmProblem& problem) {
       .Int(channels)
       .Int(items);
   problem.epilogue.AddTo(call, problem.out, 16);
-  whole_lines ? call.Groups({items, 1, 1}, {1, 1, 1}) : call.Items(items);
   lowering.Launch(call.Flops(problem.Flops()));
 }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "graph/ops.hpp"
 #include "lowering/lowering.hpp"
@@ -31,24 +32,28 @@ void LowerReduce(Lowering& lowering, const graph::ops::Reduce& op) {
   const Tensor in = lowering.Dense(view.Permuted(order), view.type);
   // A sum can pass the range of f16, but a mean or an extreme cannot.
   const bool can_grow = op.reduction == Reduction::kSum || op.reduction == Reduction::kProduct;
-  const Tensor out = lowering.Allocate(can_grow ? lowering.OutputType().type : lowering.StorageType(in),
-                                       Permute(lowering.OutputType().shape, order));
+  const Tensor out =
+      lowering.Allocate(can_grow ? lowering.OutputType().type : lowering.StorageType(in),
+                        Permute(lowering.OutputType().shape, order));
   lowering.SetOutput(0, out.Permuted(Inverse(order)));
 
   const std::int64_t length = in.Count() / out.Count();
   std::int64_t inner = 1;
   for (int i = in.Rank() - 1; i >= 0 && in.shape[i] == out.shape[i]; --i) inner *= in.shape[i];
-  int width = lowering.VectorWidth({*in.Reshaped({in.Count() / inner, inner}),
-                                    *out.Reshaped({out.Count() / inner, inner})});
+  int width = lowering.VectorWidth(
+      {*in.Reshaped({in.Count() / inner, inner}), *out.Reshaped({out.Count() / inner, inner})});
   if (inner % width != 0) width = 1;
 
   std::int64_t columns = 1;
   std::int64_t lanes = 1;
   if (lowering.GpuShaped()) {
-    const std::int64_t group = lowering.device().max_work_group_size >= 256 ? 256 : 64;
+    const int limit = lowering.device().max_work_group_size;
+    const std::int64_t group = std::bit_floor<std::uint64_t>(
+        lowering.Tuned("reduce.group", std::min(256, limit), 1, limit));
     const bool is_short = length < 16 && !lowering.options().dynamic;
     const bool is_long = length >= 2048 && !lowering.options().dynamic;
     lanes = is_short ? 1 : inner == 1 ? (is_long ? group : 32) : (is_long ? 64 : 16);
+    lanes = std::min(lanes, group);
     columns = group / lanes;
   }
   lowering.Launch(KernelCall("reduce.cl", "reduce")

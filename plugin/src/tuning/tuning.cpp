@@ -12,7 +12,9 @@
 
 namespace tonnage::plugin {
 
-std::string_view TuningFile(std::string_view name);  // embedded by the build
+// Embedded by the build.
+std::string_view KernelFile(std::string_view name);
+std::string_view TuningFile(std::string_view name);
 
 namespace {
 
@@ -37,6 +39,13 @@ std::string ValidNames() {
   return names + "and <kernel>.group for any other kernel";
 }
 
+/// A kernel is named after its file, with a suffix if the file has several.
+bool IsKernel(const std::string& name) {
+  if (!KernelFile(name + ".cl").empty()) return true;
+  const std::string_view file = KernelFile(name.substr(0, name.rfind('_')) + ".cl");
+  return file.find("void " + name + "(") != std::string_view::npos;
+}
+
 bool IsValidName(const std::string& name) {
   const auto dot = name.rfind('.');
   if (dot == std::string::npos || dot == 0) return false;
@@ -44,7 +53,7 @@ bool IsValidName(const std::string& name) {
   if (size == "variant") return true;
   const auto tiles = KnownTiles().find(name.substr(0, std::min(dot, name.find('@'))));
   if (tiles != KnownTiles().end()) return tiles->second.front().sizes.contains(size);
-  return size == kGroupSize && name.find('@') == std::string::npos;
+  return size == kGroupSize && IsKernel(name.substr(0, dot));
 }
 
 void Set(Sizes& sizes, const std::string& name, std::int64_t value) {
@@ -86,7 +95,8 @@ DeviceTunings ParseFile(const json& file) {
   for (const auto& [device, kernels] : file.at("devices").get<std::map<std::string, Kernels>>()) {
     Sizes& tuning = devices[device];
     for (const auto& [kernel, sizes] : kernels) {
-      for (const auto& [size, value] : sizes) Set(tuning, fmt::format("{}.{}", kernel, size), value);
+      for (const auto& [size, value] : sizes)
+        Set(tuning, fmt::format("{}.{}", kernel, size), value);
     }
   }
   return devices;
@@ -106,7 +116,8 @@ DeviceTunings ReadFile(const std::string& path) {
 
 /// A size given for all of a kernel's shapes replaces the weaker ones for single shapes.
 void Merge(Sizes& into, const Sizes& stronger) {
-  std::erase_if(into, [&](const auto& size) { return stronger.contains(WithoutShape(size.first)); });
+  std::erase_if(into,
+                [&](const auto& size) { return stronger.contains(WithoutShape(size.first)); });
   for (const auto& [name, value] : stronger) into[name] = value;
 }
 

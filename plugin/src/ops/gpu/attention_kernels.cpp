@@ -32,7 +32,8 @@ TileDemand MmaResources(const Sizes& sizes, std::int64_t head_size, std::int64_t
 }
 
 TileDemand TiledResources(const Sizes& sizes, std::int64_t head_size, std::int64_t keys) {
-  const std::int64_t tile_queries = sizes.at("tile_queries"), item_queries = sizes.at("item_queries");
+  const std::int64_t tile_queries = sizes.at("tile_queries"),
+                     item_queries = sizes.at("item_queries");
   TileDemand demand;
   demand.steps = CeilDiv(keys, kTiledKeys);
   demand.group_size = 8 * CeilDiv(tile_queries, item_queries);
@@ -45,7 +46,8 @@ TileDemand TiledResources(const Sizes& sizes, std::int64_t head_size, std::int64
   return demand;
 }
 
-constexpr Kernel kMmaKernel = {"attention_mma.cl", "attention_mma", "nvidia_ptx.cl", 8, MmaResources};
+constexpr Kernel kMmaKernel = {"attention_mma.cl", "attention_mma", "nvidia_ptx.cl", 8,
+                               MmaResources};
 constexpr Kernel kTiledKernel = {"attention_tiled.cl", "attention_tiled", "gpu_storage.cl", 4,
                                  TiledResources};
 
@@ -85,7 +87,8 @@ void Lower(Lowering& lowering, const AttentionProblem& problem) {
   const auto demand = DemandOf(kKernel, extents, shape[3]);
   const TileChoice choice(
       lowering, kKernel.entry,
-      fmt::format("{}x{}x{}x{}", extents[0] * extents[1], extents[2], extents[3], shape[3]), demand);
+      fmt::format("{}x{}x{}x{}", extents[0] * extents[1], extents[2], extents[3], shape[3]),
+      demand);
 
   KernelCall call(kKernel.file, std::string(kKernel.entry));
   choice.AddTo(call);
@@ -113,7 +116,7 @@ void Lower(Lowering& lowering, const AttentionProblem& problem) {
 }
 
 int MmaPriority(const Lowering& lowering, const AttentionProblem& problem) {
-  const bool able = lowering.device().compute_capability >= 80 &&
+  const bool able = lowering.device().compute_capability >= 80 && problem.scale > 0 &&
                     problem.out.type == ElementType::f16 && CanRun(kMmaKernel, lowering, problem);
   return able ? kMmaPriority : kCannotRun;
 }

@@ -54,17 +54,26 @@ TileDemand MmaResources(const Sizes& sizes) {
 
 TileDemand WgmmaResources(const Sizes& sizes) {
   const std::int64_t m = sizes.at("tile_m"), n = sizes.at("tile_n"), stages = sizes.at("stages");
+  const std::int64_t teams = sizes.at("teams"), splits = sizes.at("splits");
   constexpr std::int64_t kBarrierBytes = 16;
   constexpr std::int64_t kOtherRegisters = 32;  // beside the accumulators
+  constexpr std::int64_t kMostAccumulators = 192;
+  constexpr std::int64_t kMostStages = 32;
+  const std::int64_t accumulators = teams == 1 ? n / 2 : m * n / kWarpgroup;
+  const std::int64_t partial_rows = splits == 1 ? 0 : std::max(m, 16 * splits);
   TileDemand demand;
-  demand.group_size = kWarpgroup * (1 + m / 64);
-  demand.local_memory = stages * ((m + n) * kRowBytes + kBarrierBytes);
+  demand.group_size = kWarpgroup * (1 + (teams == 1 ? m / 64 : teams));
+  demand.local_memory = stages * ((m + n) * kRowBytes + kBarrierBytes) + 4 * partial_rows * n;
   demand.resident = sizes.at("resident");
-  if ((m != 64 && m != 128) || !Divides(32, n) || n > 256 || stages < 2) {
+  const std::int64_t registers = kRegistersInAUnit / (demand.resident * demand.group_size);
+  if ((m != 64 && m != 128) || !Divides(32, n) || n > 256 || stages < 2 || stages > kMostStages) {
     demand.broken_rule =
-        "tile_m must be 64 or 128, tile_n a multiple of 32 up to 256, and stages at least 2";
-  } else if (demand.resident * demand.group_size * (n / 2 + kOtherRegisters) > kRegistersInAUnit) {
-    demand.broken_rule = "so many resident work-groups would not have enough registers";
+        "tile_m must be 64 or 128, tile_n a multiple of 32 up to 256, and stages from 2 to 32";
+  } else if (teams > 2 || !Divides(splits, 8) || (teams > 1 && splits > 1)) {
+    demand.broken_rule = "teams must be 1 or 2, splits 1, 2, 4 or 8, and one of them 1";
+  } else if (accumulators >
+             (demand.resident == 1 ? kMostAccumulators : registers - kOtherRegisters)) {
+    demand.broken_rule = "its work-groups would not have enough registers";
   }
   return demand;
 }
