@@ -4,10 +4,25 @@
 
 #define SPAN ((TILE - 1) * STRIDE_X + (KERNEL_X - 1) * DILATION_X + 1)
 #define CHANNELS_LEFT (RAGGED ? channels - c : WIDTH)
-#if KERNEL_Y <= 3 && !WHOLE_LINES
+#if KERNEL_Y <= 3 && TILE == 1 && !WHOLE_LINES
 #define UNROLL_ROWS UNROLL
 #else
 #define UNROLL_ROWS NO_UNROLL
+#endif
+
+#if defined(NVIDIA) && WIDTH == 8
+// A branch around the load and its conversion would let only one load be in flight at a time.
+INLINE real load_if(global const ushort* at, int wanted) {
+  uint a = 0, b = 0, c = 0, d = 0;
+  asm("{.reg .pred p; setp.ne.s32 p, %5, 0; @p ld.global.nc.v4.b32 {%0,%1,%2,%3}, [%4];}"
+      : "+r"(a), "+r"(b), "+r"(c), "+r"(d)
+      : "l"(at), "r"(wanted));
+  return (real)(from_f16_pair(a), from_f16_pair(b), from_f16_pair(c), from_f16_pair(d));
+}
+#define LOAD_INPUT(into, i, wanted) into = load_if(POINTER(in) + (i), wanted)
+#else
+#define LOAD_INPUT(into, i, wanted) \
+  if (wanted) LOAD_UP_TO(into, in, i, CHANNELS_LEFT, 0.0f)
 #endif
 
 kernel void depthwise(BUFFER(in), BUFFER(w), BUFFER(out), int2 in_size, int2 out_size, int2 pads,
@@ -38,7 +53,7 @@ kernel void depthwise(BUFFER(in), BUFFER(w), BUFFER(out), int2 in_size, int2 out
         const int y = top + ky * dilation_y;
         // Without a branch, a GPU has the loads of all rows in flight together.
         const bool row_inside = (uint)y < in_size.s0;
-        if (WHOLE_LINES && !row_inside) continue;
+        if ((WHOLE_LINES || TILE > 1) && !row_inside) continue;
         const long row = ((long)image * in_size.s0 + y) * in_size.s1 * channels + c;
         real taps[KERNEL_X];
         UNROLL for (int kx = 0; kx < KERNEL_X; ++kx) {
@@ -46,9 +61,7 @@ kernel void depthwise(BUFFER(in), BUFFER(w), BUFFER(out), int2 in_size, int2 out
         }
         UNROLL for (int i = 0; i < SPAN; ++i) {
           real value = 0.0f;
-          if (row_inside & ((uint)(left + i) < in_size.s1)) {
-            LOAD_UP_TO(value, in, row + (left + i) * channels, CHANNELS_LEFT, 0.0f);
-          }
+          LOAD_INPUT(value, row + (left + i) * channels, row_inside & ((uint)(left + i) < in_size.s1));
           UNROLL for (int t = 0; t < TILE; ++t) {
             const int reach = i - t * STRIDE_X;
             if (reach >= 0 && reach % DILATION_X == 0 && reach / DILATION_X < KERNEL_X) {

@@ -60,7 +60,7 @@ INLINE Patch load_residual(const Problem* p, int batch, int row, int column) {
 }
 
 INLINE uint2 finish_four(float4 x, uint2 residual, const Columns* columns) {
-  x = epilogue4(x, (float4)(unpack_halves(residual.s0), unpack_halves(residual.s1)), columns);
+  x = epilogue4(x, (float4)(from_f16_pair(residual.s0), from_f16_pair(residual.s1)), columns);
   return (uint2)(pack_halves(x.s0, x.s1), pack_halves(x.s2, x.s3));
 }
 

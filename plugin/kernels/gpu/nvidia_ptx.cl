@@ -44,14 +44,6 @@ INLINE uint pack_halves(float low, float high) {
   return packed;
 }
 
-INLINE float2 unpack_halves(uint packed) {
-  float low, high;
-  asm("{.reg .f16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h;}"
-          : "=f"(low), "=f"(high)
-          : "r"(packed));
-  return (float2)(low, high);
-}
-
 // The value held by the lane whose number is this one's XOR `distance`.
 INLINE uint exchange_bits(uint value, int distance) {
   uint other;
