@@ -19,7 +19,26 @@ if(TONNAGE_WERROR)
   add_compile_options(-Werror)
 endif()
 
+# Precompiled headers shorten a first build, and ccache the later ones. They do not mix well.
 find_program(CCACHE ccache)
-if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+if(CCACHE OR CMAKE_CXX_COMPILER_LAUNCHER)
+  set(precompile OFF)
+else()
+  set(precompile ON)
+endif()
+option(TONNAGE_PRECOMPILE_HEADERS "Precompile library headers instead of using ccache" ${precompile})
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER AND NOT TONNAGE_PRECOMPILE_HEADERS)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
 endif()
+
+# Precompiles the usual standard headers, and any further ones given, where a target has enough
+# sources to repay it.
+function(tonnage_precompile target)
+  get_target_property(sources ${target} SOURCES)
+  list(LENGTH sources count)
+  if(TONNAGE_PRECOMPILE_HEADERS AND count GREATER 3)
+    target_precompile_headers(${target} PRIVATE <algorithm> <chrono> <cmath> <functional> <map>
+      <memory> <mutex> <numeric> <optional> <set> <span> <string> <unordered_map> <variant> <vector>
+      ${ARGN})
+  endif()
+endfunction()

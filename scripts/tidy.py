@@ -1,8 +1,8 @@
 """Runs clang-tidy on many files in a fraction of the usual time.
 
 Nearly all of that time goes to the standard headers, so files with the same compiler flags are
-checked together, as one translation unit. Files that define the same private name are kept apart.
-If a group still does not compile as one, it is halved.
+checked together, as one translation unit. Private constants that share a name are renamed, and files
+that share another private name are kept apart. A group that still does not compile is split.
 """
 
 import argparse
@@ -19,13 +19,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-GROUP_SIZE = 24
+GROUP_SIZE = 48
 KEPT_FLAGS = ("-I", "-D", "-std=", "-isystem")
 ANONYMOUS_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.M | re.S)
 # clang-format starts each declaration of a namespace in the first column.
 DECLARED_NAME = re.compile(
-    r"^(?!TEST|INSTANTIATE|template)\w[^(={\n]*?(\w+)(?:\(|\[| =| ?\{| :)", re.M
+    r"^(?!TEST|INSTANTIATE|template|namespace)\w[^(={\n]*?(\w+)(?:\(|\[| =| ?\{| :)", re.M
 )
+CONSTANT = re.compile(r"k[A-Z]\w*")
+COMPILE_ERROR = re.compile(r"^(.*?):\d+:\d+: error: .*\[clang-diagnostic-error\]$", re.M)
 
 
 @dataclass
@@ -52,7 +54,7 @@ def private_names(file: Path) -> set[str]:
 def make_groups(files: dict[Path, tuple[str, ...]]) -> list[Group]:
     by_flags: dict[tuple[str, ...], list[Group]] = defaultdict(list)
     for file, flags in sorted(files.items()):
-        names = private_names(file)
+        names = {name for name in private_names(file) if not CONSTANT.fullmatch(name)}
         open_groups = (g for g in by_flags[flags] if len(g.files) < GROUP_SIZE)
         group = next((g for g in open_groups if not g.names & names), None)
         if group is None:
@@ -63,10 +65,22 @@ def make_groups(files: dict[Path, tuple[str, ...]]) -> list[Group]:
     return [group for groups in by_flags.values() for group in groups]
 
 
+def joined(files: list[Path]) -> str:
+    text = ""
+    seen: set[str] = set()
+    for index, file in enumerate(files):
+        names = private_names(file)
+        repeated = sorted(filter(CONSTANT.fullmatch, names & seen))
+        text += "".join(f"#define {name} {name}{index}\n" for name in repeated)
+        text += f'#include "{file}"\n' + "".join(f"#undef {name}\n" for name in repeated)
+        seen |= names
+    return text
+
+
 def check(program: str, files: list[Path], flags: tuple[str, ...]) -> str:
     """Returns the findings, if any."""
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as unit:
-        unit.writelines(f'#include "{file}"\n' for file in files)
+        unit.write(joined(files))
         unit.flush()
         options = [f"--config-file={ROOT}/.clang-tidy", f"--header-filter=^{re.escape(str(ROOT))}/"]
         done = subprocess.run(
@@ -74,9 +88,11 @@ def check(program: str, files: list[Path], flags: tuple[str, ...]) -> str:
             capture_output=True,
             text=True,
         )
-    if "[clang-diagnostic-error]" in done.stdout and len(files) > 1:
-        half = len(files) // 2
-        return check(program, files[:half], flags) + check(program, files[half:], flags)
+    blamed = set(map(Path, COMPILE_ERROR.findall(done.stdout)))
+    if blamed and len(files) > 1:
+        apart = [file for file in files[1:] if file in blamed] or files[len(files) // 2 :]
+        rest = [file for file in files if file not in apart]
+        return check(program, rest, flags) + check(program, apart, flags)
     return "" if done.returncode == 0 else done.stdout or done.stderr or f"{program} crashed\n"
 
 

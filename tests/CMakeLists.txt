@@ -19,6 +19,7 @@ function(tonnage_add_tests folder)
   # Test bodies compile several times faster unoptimised.
   target_compile_options(${folder}_tests PRIVATE -O0)
   target_link_libraries(${folder}_tests PRIVATE GTest::gmock GTest::gtest_main ${ARGN})
+  tonnage_precompile(${folder}_tests <gmock/gmock.h>)
   add_test(NAME ${folder} COMMAND ${folder}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()
 

@@ -74,6 +74,15 @@ def test_the_networks_add_up_to_the_device(cli, models):
         assert report["device"][part] == sums
 
 
+def test_networks_are_named_after_their_files(cli, tmp_path):
+    paths = [tmp_path / "a" / "model.onnx", tmp_path / "b" / "model.onnx", tmp_path / "other.onnx"]
+    for path in paths:
+        path.parent.mkdir(exist_ok=True)
+        small_models.dense(path, 16, name="main_graph")
+    names = [network["name"] for network in cli.json("estimate", *paths)["networks"]]
+    assert names == ["a/model", "b/model", "other"]
+
+
 @pytest.mark.parametrize("flags", ["", "--streams 2 --requests 3", "-c SHARE_WEIGHTS=YES"])
 def test_estimate_says_what_memory_reports(cli, models, flags):
     estimate = cli.json("estimate", *models, models[0], *flags.split())
@@ -149,7 +158,9 @@ class Page(html.parser.HTMLParser):
 
 @pytest.mark.parametrize("subcommand", ["memory", "estimate"])
 def test_names_stay_text_in_the_page_and_on_the_terminal(cli, tmp_path, subcommand):
-    model = small_models.dense(tmp_path / "m.onnx", 16, layer_name=HOSTILE, name=HOSTILE)
+    model = small_models.dense(
+        tmp_path / f"{HOSTILE.replace('/', '')}.onnx", 16, layer_name=HOSTILE
+    )
     flags = [model, "--layers", "-d", cli.device]
     table = cli(subcommand, *flags, "--report", tmp_path / "page.html").stdout
     assert "\\x1b[2J" in table and table.isascii() and "\x1b" not in table

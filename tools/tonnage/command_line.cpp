@@ -90,11 +90,12 @@ class Grammar {
   }
 
   void AddBench() {
-    CLI::App& command =
-        AddCommand("bench", Bench, "Time a model, with benchmark_app's flags",
-                   "  tonnage bench -m model.xml -d GPU -hint throughput -t 5\n"
-                   "  tonnage bench -m bert.onnx -shape 'ids[1,128],mask[1,128]' -niter 100 -pc\n\n"
-                   "Long flags take one dash or two, and benchmark_app's long names work as well.");
+    CLI::App& command = AddCommand(
+        "bench", Bench, "Time a model, with benchmark_app's flags",
+        "  tonnage bench -m model.xml -d GPU -hint throughput -t 5\n"
+        "  tonnage bench -m bert.onnx -shape 'ids[1,128],mask[1,128]' -niter 100 -pc\n\n"
+        "Long flags take one dash or two. benchmark_app's other spellings work as well:\n"
+        "-nstreams, -nireq, -infer_precision, -cdir, --number_iterations and so on.");
     BenchOptions& bench = options_.bench;
     command.add_option("-m,--model,MODEL", options_.models, "OpenVINO IR or ONNX")
         ->required()

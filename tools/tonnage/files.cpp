@@ -16,7 +16,8 @@ namespace {
 namespace fs = std::filesystem;
 
 [[noreturn]] void Fail(std::string_view action, const std::string& path, int error) {
-  throw InvalidArgument(fmt::format("cannot {} '{}': {}", action, path, std::strerror(error)));
+  throw InvalidArgument(fmt::format("cannot {} '{}': {}.{}", action, path, std::strerror(error),
+                                    error == ENOSPC ? "" : " Check the path."));
 }
 
 }  // namespace

@@ -3,12 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "terminal.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::cli {
 namespace {
+
+namespace fs = std::filesystem;
 
 std::vector<NamedShapes> ParseBracketedShapes(std::string_view text) {
   std::vector<NamedShapes> result;
@@ -54,6 +57,15 @@ void ApplyShapes(const std::vector<std::string>& arguments, std::vector<CNNNetwo
   }
 }
 
+/// The file's name, since exporters call every graph the same. If another file has that name too,
+/// the folder goes before it.
+std::string NameOf(const fs::path& path, const std::vector<std::string>& all_paths) {
+  const bool ambiguous = std::ranges::any_of(all_paths, [&](const fs::path& other) {
+    return other.stem() == path.stem() && other.parent_path() != path.parent_path();
+  });
+  return ambiguous ? path.parent_path().filename() / path.stem() : path.stem();
+}
+
 }  // namespace
 
 std::vector<NamedShapes> ParseShapes(std::string_view text) {
@@ -91,7 +103,9 @@ std::string Describe(const TensorInfo& tensor) {
 std::vector<CNNNetwork> ReadModels(const Core& core, const Options& options) {
   std::vector<CNNNetwork> networks;
   networks.reserve(options.models.size());
-  for (const std::string& path : options.models) networks.push_back(core.ReadNetwork(path));
+  for (const std::string& path : options.models) {
+    networks.emplace_back(core.ReadNetwork(path)).setName(NameOf(path, options.models));
+  }
   ApplyShapes(options.shapes, networks);
   if (options.batch) {
     for (CNNNetwork& network : networks) network.setBatchSize(*options.batch);

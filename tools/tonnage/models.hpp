@@ -27,7 +27,8 @@ std::optional<std::size_t> FindInput(const std::vector<TensorInfo>& inputs, std:
 /// "image f32 [1,3,?,?]".
 std::string Describe(const TensorInfo& tensor);
 
-/// Reads the models and applies --shape and --batch. A shape goes to each model with that input.
+/// Reads the models, names them after their files, and applies --shape and --batch. A shape goes
+/// to each model with that input.
 std::vector<CNNNetwork> ReadModels(const Core& core, const Options& options);
 
 /// Loads on the chosen device, showing progress.

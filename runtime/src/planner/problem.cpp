@@ -1,6 +1,7 @@
 #include "problem.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 namespace tonnage::runtime::planner {
 namespace {
@@ -10,7 +11,9 @@ struct Event {
   bool is_birth;  // deaths sort first, since lifetimes are half-open
   std::size_t buffer;
 
-  auto operator<=>(const Event&) const = default;
+  bool operator<(const Event& other) const {
+    return std::tie(step, is_birth, buffer) < std::tie(other.step, other.is_birth, other.buffer);
+  }
 };
 
 std::vector<Event> SortedEvents(std::span<const Lifetime> buffers) {
