@@ -42,23 +42,25 @@ def test_inputs_and_results_go_by_place_name_or_port(pair):
             assert list(result) == pair.outputs
 
 
-def test_results_are_copies_and_the_callers_arrays_are_never_written(pair):
-    request, mine = pair.create_infer_request(), A.copy()
-    first = request.infer([mine, B], share_inputs=True)
-    shared = request.infer([B, B], share_outputs=True)
-    request.infer([A, A])
-    assert first["sum"].tolist() == [11, 22, 33] and mine.tolist() == A.tolist()
-    assert shared["sum"].tolist() == [20, 40, 60]
+@pytest.mark.parametrize("repeats", [1, 10_000], ids=["small", "large enough to share"])
+def test_results_are_copies_and_inputs_are_never_written(core, device, tmp_path, repeats):
+    a, b = np.tile(A, repeats), np.tile(B, repeats)
+    model = small_models.sum_and_difference(tmp_path, [len(a)])
+    request, mine = core.compile_model(model, device, F32).create_infer_request(), a.copy()
+    first = request.infer([mine, b], share_inputs=True)
+    shared = request.infer([b, b], share_outputs=True)
+    request.infer([2 * a, a])
+    np.testing.assert_array_equal([first["sum"], mine, shared["sum"]], [a + b, a, 3 * a])
 
 
 def test_tensors_are_used_in_place(ov, pair):
     request, source, target = pair.create_infer_request(), A.copy(), np.zeros(3, np.float32)
+    request.infer([B, B])
     request.set_tensor("a", ov.Tensor(source, shared_memory=True))
     request.set_output_tensor(0, ov.Tensor(target, True))
     request.get_tensor("b").data[:] = B
     source += 100
-    request.infer()
-    assert target.tolist() == [111, 122, 133]
+    assert request.infer()[0].tolist() == target.tolist() == [111, 122, 133]
 
 
 def test_device_tensors_belong_to_the_application(ov, core, device, pair):
@@ -139,6 +141,38 @@ def test_errors_are_typed(ov, core, device, pair, tmp_path):
         with pytest.raises(ov.InvalidArgument, match=cause):
             pair(inputs)
     assert pair([A, B])[0].tolist() == [11, 22, 33]
+
+
+def test_a_name_that_only_openvino_has_says_what_to_do(ov):
+    with pytest.raises(AttributeError, match="NumPy"):
+        ov.preprocess.PrePostProcessor(None)
+
+
+def test_states_build_up_until_they_are_reset(core, device):
+    layers = [
+        ("Parameter", 'shape="3" element_type="f32"', 0),
+        ("ReadValue", 'variable_id="total" variable_type="f32" variable_shape="3"', 0),
+        ("Add", "", 2),
+        ("Assign", 'variable_id="total"', 1),
+        ("Result", "", 1),
+    ]
+    text = '<net name="running_sum" version="11"><layers>'
+    for index, (kind, data, inputs) in enumerate(layers):
+        ports = "".join(f'<port id="{n}"><dim>3</dim></port>' for n in range(inputs))
+        output = '<output><port id="9" precision="FP32"><dim>3</dim></port></output>'
+        text += f'<layer id="{index}" name="{kind}" type="{kind}" version="opset6"><data {data}/>'
+        text += f"<input>{ports}</input>{'' if kind == 'Result' else output}</layer>"
+    text += "</layers><edges>"
+    for source, target, port in [(0, 2, 0), (1, 2, 1), (2, 3, 0), (2, 4, 0)]:
+        text += f'<edge from-layer="{source}" from-port="9" to-layer="{target}" to-port="{port}"/>'
+    compiled = core.compile_model(f"{text}</edges></net>".encode(), device, F32)
+
+    compiled(A)
+    assert compiled(B)[0].tolist() == [11, 22, 33]
+    (state,) = compiled.query_state()
+    assert (state.name, state.state.data.tolist()) == ("total", [11, 22, 33])
+    compiled.reset_state()
+    assert compiled(B)[0].tolist() == [1, 2, 3]
 
 
 def test_a_model_is_changed_apart_from_its_clones(ov, core, device, tmp_path):

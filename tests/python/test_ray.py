@@ -42,6 +42,7 @@ def cluster(offline, ov, build_dir, monkeypatch):
     nodes.add_node(include_dashboard=False, **local)
     nodes.add_node(**local)
     ray.init(address=nodes.address)
+    assert {node["NodeManagerAddress"] for node in ray.nodes()} == {"127.0.0.1"}
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]

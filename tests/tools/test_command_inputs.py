@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import small_models
-from PIL import Image
+from PIL import Image, ImageOps
 
 RANDOM = np.random.default_rng(0)
 PIXELS = RANDOM.integers(0, 256, (6, 10, 4), np.uint8)
@@ -34,8 +34,8 @@ def npy(tmp_path):
 
 @pytest.fixture
 def image(tmp_path):
-    def write(pixels, suffix="png"):
-        Image.fromarray(pixels).save(tmp_path / f"picture.{suffix}")
+    def write(pixels, suffix="png", **options):
+        Image.fromarray(pixels).save(tmp_path / f"picture.{suffix}", **options)
         return tmp_path / f"picture.{suffix}"
 
     return write
@@ -110,6 +110,30 @@ def test_a_damaged_file_is_refused_with_its_cause(feed, npy, damage, cause):
 )
 def test_an_image_takes_the_layout_of_the_input(feed, image, pixels, suffix, expected):
     np.testing.assert_array_equal(feed(image(pixels, suffix), list(expected.shape)), expected)
+
+
+def test_a_16_bit_image_keeps_its_precision_or_is_refused(feed, image):
+    deep = RANDOM.integers(0, 2**16, (6, 10), np.uint16)
+    np.testing.assert_allclose(feed(image(deep), [6, 10]), deep / 257, rtol=1e-6)
+    assert "16-bit" in feed(image(deep, "pgm"), [6, 10], status=2)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_photograph_is_turned_upright(feed, image, orientation):
+    exif = Image.Exif()
+    exif.endian = "<>"[orientation % 2]
+    exif.update({0x010F: "a camera", 0x0112: orientation})
+    path = image(RGB[..., 0], "jpg", exif=exif)
+    upright = ImageOps.exif_transpose(Image.open(path))
+    np.testing.assert_allclose(feed(path, ["h", "w"]), upright, atol=1)
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "bmp", "gif", "ppm"])
+def test_a_truncated_image_is_refused(feed, image, suffix):
+    path = image(RGB, suffix)
+    assert feed(path, [6, 10, 3]).shape == RGB.shape
+    path.write_bytes(path.read_bytes()[:-30])
+    assert "Copy it again" in feed(path, [6, 10, 3], status=2)
 
 
 def test_an_image_gives_a_dynamic_input_its_size_and_can_be_normalised(feed, image):

@@ -19,6 +19,8 @@ from tonnage.errors import InvalidArgument, RequestBusy, TonnageError, Unsupport
 if TYPE_CHECKING:
     from tonnage._compiled_model import CompiledModel
 
+_QUICKER_TO_COPY = 1 << 15  # bytes; wrapping an array has a fixed cost
+
 
 @dataclass(frozen=True)
 class ProfilingInfo:
@@ -80,7 +82,7 @@ class _Input:
             raise Unsupported("NumPy has no bf16; pass the bits as uint16")
         if array.dtype.kind not in "biuf":
             raise InvalidArgument(f"an input takes numbers, not {array.dtype}")
-        if share or array.shape != self._static_shape:
+        if array.shape != self._static_shape or (share and array.nbytes > _QUICKER_TO_COPY):
             dtype = dtype_of(self._type)
             array = (
                 np.require(array, dtype, ["C", "A"]) if share else array.astype(dtype, order="C")
@@ -95,6 +97,31 @@ class _Input:
         self._own[...] = array
 
 
+class _Output:
+    """Fetches one output of a request."""
+
+    def __init__(self, request: _native.Request, port: Output) -> None:
+        self._request = request
+        self._index = port.index
+        self._stays_in_place = port.partial_shape.is_static
+        self._own: np.ndarray | None = None
+
+    def set(self, blob: _native.Blob) -> None:
+        self._request.set_output(self._index, blob)
+        self._stays_in_place = False
+        self._own = None
+
+    def fetch(self, share: bool) -> np.ndarray:
+        array = self._own
+        if array is None:
+            blob = self._request.get_output(self._index)
+            if blob.on_device:
+                return view(blob.copy())
+            array = view(blob)
+            self._own = array if self._stays_in_place else None
+        return array.view() if share else array.copy()
+
+
 class InferRequest:
     """One inference at a time, with its own inputs, outputs and states."""
 
@@ -104,6 +131,7 @@ class InferRequest:
         self._inputs = model._inputs
         self._outputs = model._outputs
         self._feeds = [_Input(request, port) for port in model.inputs]
+        self._fetches = [_Output(request, port) for port in model.outputs]
         self._started = False
         self._callback: Callable[[Any], Any] | None = None
         self._notifier: threading.Thread | None = None
@@ -117,8 +145,8 @@ class InferRequest:
     ) -> OVDict:
         """Runs on one array, a list, or a dict by input, name or place.
 
-        Arrays are converted to the model's types. With share_inputs they are read where they are;
-        with share_outputs the results are views, which the next inference overwrites.
+        Arrays are converted to the model's types. With share_inputs, large ones are read where they
+        are; with share_outputs the results are views, which the next inference overwrites.
         """
         self._feed(inputs, share_inputs)
         self._run()
@@ -166,6 +194,8 @@ class InferRequest:
     @property
     def results(self) -> OVDict:
         """Copies of the outputs."""
+        if self._started:
+            self._require_idle()
         return self._results(share=False)
 
     def get_input_tensor(self, index: PortKey = None) -> Tensor:
@@ -187,7 +217,7 @@ class InferRequest:
     def set_output_tensor(self, index: PortKey | Tensor, tensor: Tensor | None = None) -> None:
         """Takes (tensor) or (index, tensor). Each inference fills the tensor."""
         key, blob = _key_and_blob(index, tensor)
-        self._request.set_output(self._outputs.place(key), blob)
+        self._fetches[self._outputs.place(key)].set(blob)
 
     def set_tensor(self, key: str | Output, tensor: Tensor) -> None:
         if key in self._outputs.places and key not in self._inputs.places:
@@ -254,7 +284,7 @@ class InferRequest:
             self._feeds[self._inputs.place(key)].feed(value, share)
 
     def _require_idle(self) -> None:
-        """Feeding writes to memory that a running inference may be reading."""
+        """A running inference may be using the memory that feeds and fetches touch."""
         with contextlib.suppress(TonnageError):  # the last inference failed, so it is over
             self._started = False
             self._started = not self._request.wait(0)
@@ -278,11 +308,7 @@ class InferRequest:
         self.latency = 1000 * (time.perf_counter() - start)
 
     def _results(self, share: bool) -> OVDict:
-        arrays = []
-        for index in range(len(self._outputs.all)):
-            blob = self._request.get_output(index)
-            arrays.append(view(blob if share and not blob.on_device else blob.copy()))
-        return OVDict(self._outputs, arrays)
+        return OVDict(self._outputs, [output.fetch(share) for output in self._fetches])
 
     def _notify(self) -> None:
         try:

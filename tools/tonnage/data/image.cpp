@@ -1,26 +1,17 @@
 #include "data/image.hpp"
 
 #include <fmt/core.h>
-#include <stb/stb_image.h>
 
 #include <algorithm>
-#include <climits>
 #include <cmath>
 
 #include "data/elements.hpp"
+#include "data/image_file.hpp"
 #include "terminal.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::cli {
 namespace {
-
-/// Rows of interleaved channels.
-struct Image {
-  std::int64_t height = 0;
-  std::int64_t width = 0;
-  std::int64_t channels = 0;
-  std::vector<float> pixels;
-};
 
 /// Where an input keeps an image's axes. -1 for a channel axis that it lacks.
 struct Axes {
@@ -45,25 +36,6 @@ Axes FindAxes(const PartialShape& shape) {
   throw InvalidArgument(fmt::format(
       "the shape {} is not an image's, with 1, 3 or 4 channels first or last. Give a .npy file.",
       ToString(shape)));
-}
-
-Image Decode(std::string_view contents, int channels) {
-  int width = 0;
-  int height = 0;
-  int stored_channels = 0;
-  const std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> pixels(
-      stbi_load_from_memory(reinterpret_cast<const stbi_uc*>(contents.data()),
-                            static_cast<int>(std::min<std::size_t>(contents.size(), INT_MAX)),
-                            &width, &height, &stored_channels, channels),
-      stbi_image_free);
-  if (!pixels) {
-    const char* reason = stbi_failure_reason();
-    throw InvalidArgument(
-        fmt::format("it is neither a .npy file nor a sound PNG, JPEG, BMP, GIF or PNM image ({}).",
-                    reason != nullptr ? reason : "no reason given"));
-  }
-  const stbi_uc* end = pixels.get() + std::int64_t{height} * width * channels;
-  return {height, width, channels, {static_cast<const stbi_uc*>(pixels.get()), end}};
 }
 
 /// Resamples the rows and transposes, so two calls resize both axes. The filter is a triangle that
@@ -122,7 +94,8 @@ Blob::Ptr DecodeImage(std::string_view contents, const TensorInfo& input,
     return std::clamp(extent, bounds[axis].min, bounds[axis].max);
   };
   const std::int64_t channels = axes.channel < 0 ? 1 : nearest(axes.channel, 3);
-  Image image = Decode(contents, static_cast<int>(std::clamp<std::int64_t>(channels, 1, 4)));
+  Image image =
+      DecodeImageFile(contents, static_cast<int>(std::clamp<std::int64_t>(channels, 1, 4)));
 
   Shape shape(bounds.size(), nearest(0, 1));
   if (axes.channel >= 0) shape[axes.channel] = image.channels;

@@ -22,6 +22,12 @@ std::string Text(std::string_view raw) {
   return text;
 }
 
+/// As much of a name's end as fits in half a chart.
+std::string Tail(const std::string& name) {
+  constexpr std::size_t kMost = 48;
+  return name.size() <= kMost ? name : "..." + name.substr(name.size() - kMost);
+}
+
 /// An SVG plot of bytes against steps.
 class Chart {
  public:
@@ -168,7 +174,7 @@ std::string Arena(const MemoryEstimate& network) {
   const std::size_t peak = PeakLayer(plan);
   chart.MarkPeak(peak + 0.5,
                  fmt::format("peak: {} at {}", FormatBytes(plan.layers[peak].live_bytes),
-                             plan.layers[peak].name));
+                             Tail(plan.layers[peak].name)));
   return html +
          chart.Finish("tensors", "layer 0", fmt::format("layer {}", plan.layers.size() - 1)) +
          LayerTable(plan);
