@@ -2,6 +2,10 @@ add_executable(case_runner onnx_models/case_runner.cpp)
 target_link_libraries(case_runner PRIVATE tonnage::tonnage)
 add_dependencies(case_runner tonnage_opencl_plugin)
 
+add_library(opencl_watch SHARED opencl_watch/opencl_watch.cpp)
+target_include_directories(opencl_watch PUBLIC .)
+target_link_libraries(opencl_watch PRIVATE ${CMAKE_DL_LIBS})
+
 find_package(GTest)
 if(NOT GTest_FOUND)
   message(STATUS "GoogleTest is not installed: the tests are left out")
@@ -20,9 +24,20 @@ function(tonnage_add_tests folder)
   target_compile_options(${folder}_tests PRIVATE -O0)
   target_link_libraries(${folder}_tests PRIVATE GTest::gmock GTest::gtest_main ${ARGN})
   tonnage_precompile(${folder}_tests <gmock/gmock.h>)
-  add_test(NAME ${folder} COMMAND ${folder}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  # Suites named Slow* have commands of their own.
+  add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_filter=-Slow*
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()
 
 tonnage_add_tests(api tonnage_plugin_api)
 tonnage_add_tests(runtime tonnage_runtime)
 tonnage_add_tests(plugin tonnage_opencl_plugin)
+tonnage_add_tests(execution tonnage::tonnage opencl_watch fmt::fmt)
+add_dependencies(execution_tests tonnage_opencl_plugin)
+
+# The paths of a discrete GPU (pinned staging, copies both ways), on a machine that has only a CPU.
+add_test(NAME execution_as_gpu COMMAND execution_tests
+  --gtest_filter=Memory.*:Request.*:Budget.Adapt*:Faults.InAConv*:Shapes.Bounds*:Shapes.Each*)
+set_tests_properties(execution_as_gpu PROPERTIES DEPENDS execution
+  ENVIRONMENT "OPENCL_WATCH_AS_GPU=1;TONNAGE_TEST_DEVICE=GPU"
+  SKIP_REGULAR_EXPRESSION "No OpenCL device was found")

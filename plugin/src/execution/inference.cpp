@@ -106,6 +106,7 @@ class Inference {
     EnqueueStage(*stage_, stream_, profiler_, cancelled_);
     ports.StartDownloads();
     stream_.queue.Finish();
+    if (stream_.weight_queue) stream_.weight_queue->Finish();
     ports.FinishDownloads();
     profiler_.Collect();
     ThrowIfCancelled(cancelled_);

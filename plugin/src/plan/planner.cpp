@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "plan/streaming_choice.hpp"
+#include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -31,34 +33,47 @@ double Overhead(const NetworkPlan& plan) {
 /// Searches for the fastest plan within a limit.
 class Adapter {
  public:
-  Adapter(const NetworkPlan& asked, std::uint64_t limit)
-      : asked_(asked), limit_(limit), best_(asked) {}
+  Adapter(const StageCompiler& compiler, const Settings& settings, std::uint64_t limit)
+      : compiler_(compiler), settings_(settings), limit_(limit) {}
 
   NetworkPlan Run() && {
-    for (int streams = asked_.settings.streams - 1; streams >= 1; --streams) {
-      if (Consider(Arrange(asked_.tree, {streams}))) return Finish();
+    std::optional<StageTree> whole;
+    try {
+      whole = Explore(compiler_, settings_);
+    } catch (const Unsupported&) {
+      // The batch may be past a kernel's range of indices, while its partitions are not.
+      ConsiderPartitions();
+      if (!best_) throw;
+      return Finish();
     }
-    ConsiderStreaming(Arrange(asked_.tree, {}));
-    if (FindBatch()) ConsiderPartitions();
+    for (int streams = settings_.streams; streams >= 1; --streams) {
+      if (Consider(Arrange(*whole, {streams}))) return Finish();
+    }
+    ConsiderStreaming(Arrange(std::move(*whole), {}));
+    ConsiderPartitions();
     return Finish();
   }
 
  private:
+  bool CanAllocate(const NetworkPlan& plan) const {
+    return plan.LargestBlock() <= settings_.max_allocation;
+  }
   bool Fits(const NetworkPlan& plan) const {
-    return plan.DeviceBytes() <= limit_ && plan.LargestBlock() <= plan.device().max_allocation;
+    return plan.DeviceBytes() <= limit_ && CanAllocate(plan);
   }
 
   NetworkPlan Arrange(StageTree tree, Arrangement arrangement) const {
-    return {asked_.compiler, asked_.settings, std::move(tree), std::move(arrangement)};
+    return {compiler_, settings_, std::move(tree), std::move(arrangement)};
   }
 
   /// Keeps the fastest plan that fits or, until one does, the smallest.
   bool Consider(NetworkPlan plan) {
+    const auto rank = [&](const NetworkPlan& one) {
+      return std::tuple(!Fits(one), !CanAllocate(one),
+                        Fits(one) ? Overhead(one) : static_cast<double>(one.DeviceBytes()));
+    };
     const bool fits = Fits(plan);
-    const bool better = fits ? !found_ || Overhead(plan) < Overhead(best_)
-                             : !found_ && plan.DeviceBytes() < best_.DeviceBytes();
-    if (better) best_ = std::move(plan);
-    found_ = found_ || fits;
+    if (!best_ || rank(plan) < rank(*best_)) best_ = std::move(plan);
     return fits;
   }
 
@@ -72,37 +87,41 @@ class Adapter {
   }
 
   bool FindBatch() {
-    const graph::Model& model = asked_.compiler.model();
-    if (!asked_.tree.fixed_outputs || asked_.tree.nodes.size() != 1 || !model.variables.empty())
-      return false;
+    const graph::Model& model = compiler_.model();
+    if (!model.variables.empty()) return false;
     graph::TraceInputs inputs;
-    for (const auto& port : asked_.inputs) {
-      if (port) inputs.inputs.push_back(port->type.shape);
+    for (const graph::Port& port : model.inputs) {
+      if (!IsStatic(port)) return false;
+      inputs.inputs.push_back(ToShape(*port.shape));
     }
     whole_ = graph::Trace(model, inputs);
-    if (whole_.graph.inputs.empty()) return false;
+    if (whole_.next || whole_.graph.inputs.empty()) return false;
     const Shape& shape = whole_.graph.values[whole_.graph.inputs.front()].type.shape;
     batch_ = shape.empty() ? 0 : shape.front();
     return batch_ > 1;
+  }
+
+  StageNodePtr CompilePartition(std::int64_t rows) const try {
+    auto node = compiler_.Partition(whole_, rows);
+    return node ? std::make_shared<const StageNode>(std::move(*node)) : nullptr;
+  } catch (const Unsupported&) {
+    return nullptr;
   }
 
   std::optional<NetworkPlan> Partitioned(std::int64_t rows) {
     std::vector<StageNodePtr> nodes;
     for (const std::int64_t count : {rows, batch_ % rows}) {
       if (!count) continue;
-      StageNodePtr& node = partitions_[count];
-      if (!node) {
-        auto compiled = asked_.compiler.Partition(whole_, count);
-        if (!compiled) return std::nullopt;
-        node = std::make_shared<const StageNode>(std::move(*compiled));
-      }
-      nodes.push_back(node);
+      const auto [entry, is_new] = partitions_.try_emplace(count);
+      if (is_new) entry->second = CompilePartition(count);
+      if (!entry->second) return std::nullopt;
+      nodes.push_back(entry->second);
     }
     return Arrange(TreeOf(std::move(nodes)), {.batch = batch_, .rows = rows});
   }
 
   void ConsiderPartitions() {
-    const auto single_rows = Partitioned(1);
+    const auto single_rows = FindBatch() ? Partitioned(1) : std::nullopt;
     if (!single_rows) return;
     if (Fits(*single_rows)) {
       // The fewest partitions that fit with every weight resident, as even as they can be.
@@ -125,11 +144,11 @@ class Adapter {
   }
 
   NetworkPlan Finish() {
-    const Arrangement& chosen = best_.arrangement;
-    auto& notes = best_.adaptations;
-    if (chosen.streams < asked_.settings.streams) {
-      notes.push_back(fmt::format("Streams were reduced from {} to {}", asked_.settings.streams,
-                                  chosen.streams));
+    const Arrangement& chosen = best_->arrangement;
+    auto& notes = best_->adaptations;
+    if (chosen.streams < settings_.streams) {
+      notes.push_back(
+          fmt::format("Streams were reduced from {} to {}", settings_.streams, chosen.streams));
     }
     if (chosen.rows) {
       const std::int64_t rest = chosen.batch % chosen.rows;
@@ -137,17 +156,17 @@ class Adapter {
                                   chosen.Partitions(), chosen.rows,
                                   rest ? fmt::format(", the last of {}", rest) : ""));
     }
-    if (best_.streamed_weights.size) {
+    if (best_->streamed_weights.size) {
       notes.push_back(fmt::format("{} of weights are streamed from the host",
-                                  FormatBytes(best_.streamed_weights.size)));
+                                  FormatBytes(best_->streamed_weights.size)));
     }
-    return std::move(best_);
+    return std::move(*best_);
   }
 
-  const NetworkPlan& asked_;
+  const StageCompiler& compiler_;
+  const Settings& settings_;
   const std::uint64_t limit_;
-  NetworkPlan best_;
-  bool found_ = false;
+  std::optional<NetworkPlan> best_;
   graph::Segment whole_;
   std::int64_t batch_ = 0;
   std::map<std::int64_t, StageNodePtr> partitions_;
@@ -168,12 +187,10 @@ NetworkPlan PlanNetwork(const std::shared_ptr<const graph::Model>& model,
                         const runtime::DeviceInfo& device, const Settings& settings,
                         const Room& room) {
   const StageCompiler compiler(model, device, settings);
-  NetworkPlan asked(compiler, settings, Explore(compiler, settings), {settings.streams});
-  if (!settings.adapt) return asked;
+  if (!settings.adapt) return {compiler, settings, Explore(compiler, settings), {settings.streams}};
   const std::uint64_t limit =
       std::min(room.Available(settings), room.free - std::min(room.free / 2, kDriverReserve));
-  if (asked.DeviceBytes() <= limit && asked.LargestBlock() <= settings.max_allocation) return asked;
-  return Adapter(asked, limit).Run();
+  return Adapter(compiler, settings, limit).Run();
 }
 
 }  // namespace tonnage::plugin
