@@ -19,11 +19,11 @@ INLINE int inside(int index, int size, int border, int align_corners) {
   return folded < size ? folded : period - !align_corners - folded;
 }
 
-INLINE Taps taps_at(float coordinate, int size, int border, int align_corners) {
-  const float exact =
+INLINE Taps taps_at(float coordinate, int size, int border, int align_corners, int in_pixels) {
+  const float scaled =
       align_corners ? (coordinate + 1) * 0.5f * (size - 1) : ((coordinate + 1) * size - 1) * 0.5f;
   // This also makes a number of NaN.
-  const float position = fmin(fmax(exact, -0x1p30f), 0x1p30f);
+  const float position = fmin(fmax(in_pixels ? coordinate : scaled, -0x1p30f), 0x1p30f);
   const float first = FILTER == NEAREST ? rint(position) : floor(position) - (RADIUS - 1);
   Taps taps;
   for (int tap = 0; tap < TAPS; ++tap) {
@@ -35,16 +35,17 @@ INLINE Taps taps_at(float coordinate, int size, int border, int align_corners) {
 
 kernel void grid_sample(BUFFER(in), BUFFER(grid), BUFFER(out), long channels, int depth, int height,
                         int width, long points, long share, int border, int align_corners,
-                        long items) {
+                        int in_pixels, long items) {
   const long item = get_global_id(0);
   if (item >= items) return;
   const long point = item % points;
   const long first_plane = item / points * share;
   const long at = (first_plane / channels * points + point) * AXES;
-  const Taps x = taps_at(LOAD(grid, at), width, border, align_corners);
-  const Taps y = taps_at(LOAD(grid, at + 1), height, border, align_corners);
+  const Taps x = taps_at(LOAD(grid, at), width, border, align_corners, in_pixels);
+  const Taps y = taps_at(LOAD(grid, at + 1), height, border, align_corners, in_pixels);
   const Taps flat = {{0}, {1}};
-  const Taps z = AXES == 3 ? taps_at(LOAD(grid, at + 2), depth, border, align_corners) : flat;
+  const Taps z =
+      AXES == 3 ? taps_at(LOAD(grid, at + 2), depth, border, align_corners, in_pixels) : flat;
 
   for (long plane = first_plane; plane < first_plane + share; ++plane) {
     VALUE(in) sum = 0;

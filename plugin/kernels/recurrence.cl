@@ -14,6 +14,15 @@ typedef union {
 #define READ(into, name, row, v) LOAD_UP_TO(into, name, (row) * size + (v) * WIDTH, size - (v) * WIDTH, 0)
 #define WRITE(name, row, v, value) STORE_UP_TO(name, (row) * size + (v) * WIDTH, size - (v) * WIDTH, value)
 
+#define TERM(k) LOAD_REAL(weights, column + (k) * BLOCK) * source->units[k]
+
+// Near zero the series takes over, since the quotient would cancel.
+INLINE real squash(real x) {
+  const real square = x * x;
+  const real series = x + x * square * (square * (2.0f / 15) - 1.0f / 3);
+  return square < 0.01f ? series : 2.0f * fast_sigmoid(2.0f * x) - 1.0f;
+}
+
 // Sets the gates from `first` up to `stop` to their recurrent share.
 INLINE void project(BUFFER(weights), BUFFER(bias), local const State *source, local State *gates,
                     int first, int stop, int size) {
@@ -23,10 +32,15 @@ INLINE void project(BUFFER(weights), BUFFER(bias), local const State *source, lo
     const int gate = first + task / vectors;
     const int v = task % vectors;
     const int column = (gate * blocks + v * WIDTH / BLOCK) * size * BLOCK + v * WIDTH % BLOCK;
-    real sum;
-    READ(sum, bias, gate, v);
-    for (int k = 0; k < size; ++k) sum += LOAD_REAL(weights, column + k * BLOCK) * source->units[k];
-    gates[gate].vectors[v] = sum;
+    // Several sums, so that neither an addition nor a load waits for the one before.
+    real sums[4] = {0.0f, 0.0f, 0.0f, 0.0f};
+    READ(sums[0], bias, gate, v);
+    int k = 0;
+    for (; k + 16 <= size; k += 16) {
+      UNROLL for (int i = 0; i < 16; ++i) sums[i % 4] += TERM(k + i);
+    }
+    for (; k < size; ++k) sums[0] += TERM(k);
+    gates[gate].vectors[v] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
   }
 }
 
@@ -66,14 +80,14 @@ kernel void recurrence(BUFFER(x), BUFFER(weights), BUFFER(bias), BUFFER(first_hi
 #endif
     FOR_OWN(v, vectors) {
 #if GATES == 4
-      cell.vectors[v] = fast_sigmoid(GATE(2)) * cell.vectors[v] + fast_sigmoid(GATE(0)) * tanh(GATE(3));
-      const real next = fast_sigmoid(GATE(1)) * tanh(cell.vectors[v]);
+      cell.vectors[v] = fast_sigmoid(GATE(2)) * cell.vectors[v] + fast_sigmoid(GATE(0)) * squash(GATE(3));
+      const real next = fast_sigmoid(GATE(1)) * squash(cell.vectors[v]);
 #elif GATES == 3
       if (!RESET_FIRST) gates[2].vectors[v] *= fast_sigmoid(GATE(1));
       const real update = fast_sigmoid(GATE(0));
-      const real next = (1 - update) * tanh(GATE(2)) + update * hidden.vectors[v];
+      const real next = (1 - update) * squash(GATE(2)) + update * hidden.vectors[v];
 #else
-      const real next = tanh(GATE(0));
+      const real next = squash(GATE(0));
 #endif
       hidden.vectors[v] = next;
       WRITE(sequence, row, v, next);

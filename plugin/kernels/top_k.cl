@@ -64,3 +64,56 @@ kernel void top_k_merge(BUFFER(values), BUFFER(indices), BUFFER(out), BUFFER(out
   STORE(out, to, value);
   if (INDICES) STORE(out_indices, to, LOAD(indices, item));
 }
+
+typedef struct {
+  VALUE(values) value;
+  long index;
+} Entry;
+
+#define ENTRY(place) {LOAD(out, heap + (place)), INDICES ? LOAD(out_indices, heap + (place)) : 0}
+#define SET_ENTRY(place, entry)                                    \
+  do {                                                             \
+    STORE(out, heap + (place), entry.value);                       \
+    if (INDICES) STORE(out_indices, heap + (place), entry.index);  \
+  } while (0)
+
+INLINE bool is_behind(Entry a, Entry b) {
+  return precedes(b.value, a.value) | (!precedes(a.value, b.value) & (a.index > b.index));
+}
+
+// Puts an entry at or below `place` in a heap of `size`, whose root is the one furthest behind.
+static void sink(BUFFER(out), BUFFER(out_indices), long heap, long size, long place, Entry entry) {
+  for (long child = 2 * place + 1; child < size; child = 2 * place + 1) {
+    const Entry left = ENTRY(child), right = ENTRY(child + (child + 1 < size));
+    child += is_behind(right, left);
+    const Entry last = ENTRY(child);
+    if (!is_behind(last, entry)) break;
+    SET_ENTRY(place, last);
+    place = child;
+  }
+  SET_ENTRY(place, entry);
+}
+
+// For CPUs: a work-item keeps the best k of its row as a heap in the output, and then sorts them.
+kernel void top_k_heap(BUFFER(values), BUFFER(indices), BUFFER(out), BUFFER(out_indices),
+                       long length, long k) {
+  const long row = get_global_id(0) * length;
+  const long heap = get_global_id(0) * k;
+  for (long i = k - 1; i >= 0; --i) {
+    const Entry entry = {LOAD(values, row + i), i};
+    sink(PASS(out), PASS(out_indices), heap, k, i, entry);
+  }
+  VALUE(values) worst = LOAD(out, heap);
+  for (long i = k; i < length; ++i) {
+    const Entry entry = {LOAD(values, row + i), i};
+    if (LARGEST ? entry.value <= worst : entry.value >= worst) continue;
+    if (!precedes(entry.value, worst)) continue;
+    sink(PASS(out), PASS(out_indices), heap, k, 0, entry);
+    worst = LOAD(out, heap);
+  }
+  for (long size = k - 1; size > 0; --size) {
+    const Entry root = ENTRY(0), last = ENTRY(size);
+    SET_ENTRY(size, root);
+    sink(PASS(out), PASS(out_indices), heap, size, 0, last);
+  }
+}

@@ -43,7 +43,8 @@ ProgramPtr FromSource(Engine& engine, const ProgramSource& source) {
   Handle<_cl_program> program(
       Cl().clCreateProgramWithSource(engine.context(), 1, &text, nullptr, &status));
   Check(status, "create a program");
-  return Compile(engine, std::move(program), source.options);
+  // PoCL prints a count of its warnings on the application's standard error.
+  return Compile(engine, std::move(program), source.options + " -w");
 }
 
 ProgramPtr FromBinary(Engine& engine, const std::string& binary) {

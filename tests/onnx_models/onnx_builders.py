@@ -51,12 +51,15 @@ class Weight:
 
 def one_op(op_type, *operands, outputs=1, opset=20, **attributes):
     """A model of one node, and its inputs. An operand of None is left out."""
+    while operands and operands[-1] is None:
+        operands = operands[:-1]
     names = ["" if operand is None else f"in{i}" for i, operand in enumerate(operands)]
     named = dict(zip(names, operands, strict=True))
     inputs = {name: v for name, v in named.items() if isinstance(v, np.ndarray)}
     weights = {name: v.value for name, v in named.items() if isinstance(v, Weight)}
     results = [f"out{i}" for i in range(outputs)]
-    node = helper.make_node(op_type, names, results, **attributes)
+    domain, _, op_type = op_type.rpartition(".")
+    node = helper.make_node(op_type, names, results, domain=domain, **attributes)
     return make_model([node], inputs, results, weights, opset), inputs
 
 

@@ -6,7 +6,7 @@ import pytest
 from case_runner import Invalid, Unsupported
 from onnx import TensorProto, helper
 from onnx.helper import make_node
-from onnx_builders import check, declare, make_model, normal, one_op, untyped
+from onnx_builders import check, make_model, normal, one_op
 
 X = {"x": normal(2, 3)}
 WEIGHT = normal(2, 3, seed=1)
@@ -94,7 +94,12 @@ def test_every_truncation_is_refused(runner):
 
 @pytest.mark.parametrize(
     ("dims", "message"),
-    [([2, 4], "takes 32 bytes"), ([-2, -3], "negative"), ([2**62, 4], "too large"), ([1] * 99, "rank")],
+    [
+        ([2, 4], "takes 32 bytes"),
+        ([-2, -3], "negative"),
+        ([2**62, 4], "too large"),
+        ([1] * 99, "rank"),
+    ],
 )
 def test_a_shape_that_belies_the_data(runner, dims, message):
     model = add_weight()
@@ -150,7 +155,9 @@ def test_functions_pass_attributes_on(runner):
 
 def test_a_recursive_function_is_refused(runner):
     functions = [function("F", [call("F", "a", "b")])]
-    refuses(runner, make_model([call("F", "x", "y")], X, ["y"], functions=functions), "calls itself")
+    refuses(
+        runner, make_model([call("F", "x", "y")], X, ["y"], functions=functions), "calls itself"
+    )
 
 
 def test_functions_that_expand_exponentially_are_refused(runner):
@@ -161,24 +168,36 @@ def test_functions_that_expand_exponentially_are_refused(runner):
     refuses(runner, make_model([call("F29", "x", "y")], X, ["y"], functions=functions), "expand")
 
 
-def subgraph(nodes, inputs, outputs):
-    return helper.make_graph(nodes, "body", inputs, untyped(*outputs))
+def test_an_attribute_cannot_be_multiplied_without_limit(runner):
+    copies = [make_node("Neg", ["a"], [f"t{i}" if i else "b"]) for i in range(1000)]
+    functions = [function("F", [referring(node, "unused", "big") for node in copies])]
+    model = make_model([call("F", "x", "y", big="x" * 10**6)], X, ["y"], functions=functions)
+    refuses(runner, model, "expand")
 
 
-@pytest.mark.parametrize("condition", [False, True])
-def test_branches_read_outer_tensors_and_differ_in_shape(runner, condition):
-    joined = subgraph([make_node("Concat", ["x", "n"], ["t"], axis=0)], [], ["t"])
-    summed = subgraph([make_node("Add", ["x", "w"], ["t"])], [], ["t"])
-    branch = make_node("If", ["c"], ["y"], then_branch=joined, else_branch=summed)
-    inputs = X | {"c": np.array(condition)}
-    model = make_model([make_node("Neg", ["x"], ["n"]), branch], inputs, ["y"], {"w": WEIGHT})
-    check(runner, (model, inputs))
+def test_deep_nesting_is_refused(runner):
+    # As bytes, since protobuf has a limit of its own.
+    def field(number, payload):
+        size = len(payload)
+        return (
+            bytes([number << 3 | 2, size & 127 | 128, size >> 7 & 127 | 128, size >> 14]) + payload
+        )
+
+    graph = b""
+    for _ in range(5000):
+        attribute = field(1, b"then_branch") + field(6, graph)
+        graph = field(1, field(4, b"If") + field(5, attribute))
+    with pytest.raises(Invalid, match="nested deeper than the limit"):
+        runner.run(field(7, graph) + field(8, b"\x10\x14"), [])
 
 
-def test_scan_along_other_axes_and_backwards(runner):
-    steps = [make_node("Sub", ["row", "state"], ["next"]), make_node("Neg", ["next"], ["item"])]
-    body = subgraph(steps, [declare(name, normal(2)) for name in ["state", "row"]], ["next", "item"])
-    attributes = {"scan_input_axes": [-1], "scan_input_directions": [1]}
-    attributes |= {"scan_output_axes": [1], "scan_output_directions": [1]}
-    scan = make_node("Scan", ["s", "x"], ["last", "all"], body=body, num_scan_inputs=1, **attributes)
-    check(runner, (make_model([scan], X, ["last", "all"], {"s": normal(2)}), X))
+def test_no_name_reaches_a_kernel_or_an_error_as_it_is(runner):
+    name = '*/ "\n#error \x1b[2J'
+    inputs = {name: X["x"]}
+    nodes = [make_node("Add", [name, name + "w"], [name + "y"], name)]
+    model = make_model(nodes, inputs, [name + "y"], {name + "w": WEIGHT})
+    check(runner, (model, inputs), [X["x"] + WEIGHT])
+    model.graph.initializer[0].dims[:] = [3, 2]
+    with pytest.raises(Invalid, match="#error") as caught:
+        runner.run(model.SerializeToString(), inputs.values())
+    assert "\x1b" not in str(caught.value)

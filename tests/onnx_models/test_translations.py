@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from case_runner import Invalid
-from onnx import TensorProto, helper
+from onnx import helper
 from onnx_builders import Weight, check, integers, make_model, normal, one_op
 
 X = normal(2, 4, 5, 6)
@@ -54,25 +54,14 @@ def test_grouped_transposed_convolution(runner):
     check(runner, one_op("ConvTranspose", X, *weights, **attributes))
 
 
-@pytest.mark.parametrize("rows", [64, 40], ids=["whole blocks", "a short block"])
-def test_int4_weights_in_blocks(runner, rows):
-    steps, scales = integers(-8, 8, rows, 6), normal(2, 6)
-    nodes = [
-        helper.make_node("DequantizeLinear", ["q", "s"], ["w"], axis=0, block_size=32),
-        helper.make_node("MatMul", ["x", "w"], ["y"]),
-    ]
-    inputs = {"x": normal(3, rows)}
-    model = make_model(nodes, inputs, ["y"], {"s": scales}, opset=21)
-    model.graph.initializer.append(helper.make_tensor("q", TensorProto.INT4, steps.shape, steps))
-    check(runner, (model, inputs), [inputs["x"] @ (steps * scales.repeat(32, 0)[:rows])])
-
-
 @pytest.mark.parametrize("stored", ["int8", "float"])
 def test_quantized_weights_stay_compressed(cli, tmp_path, stored):
     def weight_bytes(nodes, weights):
         nodes = [*nodes, helper.make_node("MatMul", ["x", "w"], ["y"])]
         path = tmp_path / "model.onnx"
-        path.write_bytes(make_model(nodes, {"x": normal(8, 512)}, ["y"], weights).SerializeToString())
+        path.write_bytes(
+            make_model(nodes, {"x": normal(8, 512)}, ["y"], weights).SerializeToString()
+        )
         report = cli.json("estimate", path, "-c", "INFERENCE_PRECISION_HINT=f32")
         return report["networks"][0]["breakdown"]["weights"]
 

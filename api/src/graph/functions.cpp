@@ -188,12 +188,21 @@ Value Reduce(Reduction reduction, Value x, const Ints& axes, bool keep_dims) {
 }
 
 Value Softmax(Value x, std::int64_t axis, bool log) {
-  return Emit(ops::Softmax{x.Axis(axis), log}, {x});
+  if (x.type() != ElementType::f64) return Emit(ops::Softmax{x.Axis(axis), log}, {x});
+  // The kernels of this and of Normalize work in f32.
+  const Value shifted = x - Reduce(Reduction::kMax, x, {axis}, true);
+  const Value powers = Apply(Function::kExp, shifted);
+  const Value total = Reduce(Reduction::kSum, powers, {axis}, true);
+  return log ? shifted - Apply(Function::kLog, total) : powers / total;
 }
 
 Value Normalize(Value x, const Ints& axes, double epsilon, bool centre) {
   const Axes sorted = SortedAxes(x, axes);
   Require(!sorted.empty(), "There is no axis to normalise over");
+  if (x.type() == ElementType::f64) {
+    if (centre) x = x - Reduce(Reduction::kMean, x, axes, true);
+    return x / Apply(Function::kSqrt, Reduce(Reduction::kMean, x * x, axes, true) + epsilon);
+  }
   Ints order = AllAxes(x);
   std::ranges::stable_partition(
       order, [&](std::int64_t axis) { return !std::ranges::binary_search(sorted, axis); });

@@ -14,7 +14,7 @@ struct DataType {
 };
 
 // By number, from 1.
-constexpr std::array<DataType, 26> kDataTypes = {{
+constexpr std::array<DataType, 28> kDataTypes = {{
     {"float", ElementType::f32},
     {"uint8", ElementType::u8},
     {"int8", ElementType::i8},
@@ -41,6 +41,8 @@ constexpr std::array<DataType, 26> kDataTypes = {{
     {"float8e8m0"},
     {"uint2"},
     {"int2"},
+    {"float6e2m3"},
+    {"float6e3m2"},
 }};
 
 }  // namespace

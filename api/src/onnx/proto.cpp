@@ -135,7 +135,7 @@ double SingleFloat(const Field& field) {
 AttributeProto ParseAttribute(Encoded bytes) {
   enum { kName = 1, kFloat, kInt, kString, kTensor, kGraph, kFloats, kInts, kStrings };
   enum { kType = 20, kReference };
-  AttributeProto attribute;
+  AttributeProto attribute{.encoded_size = bytes.size()};
   auto& value = attribute.value;
   std::int64_t type = 0;
   ForEachField(bytes, [&](const Field& field) {

@@ -34,6 +34,7 @@ struct AttributeProto {
   std::string_view reference;  ///< in a function: the caller's attribute that this one stands for
   std::optional<graph::Attribute> value;
   std::optional<Encoded> tensor, graph;
+  std::size_t encoded_size = 0;
 };
 
 struct NodeProto {

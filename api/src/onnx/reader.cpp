@@ -11,6 +11,7 @@
 #include "onnx/data_type.hpp"
 #include "onnx/node_order.hpp"
 #include "onnx/proto.hpp"
+#include "onnx/sequence_shapes.hpp"
 #include "onnx/tensor_reader.hpp"
 
 namespace tonnage::onnx {
@@ -65,19 +66,6 @@ int NestedDepth(const Scope& scope) {
           "itself",
           kMaxNesting);
   return scope.depth + 1;
-}
-
-// A node's attributes, with references to those of the calling node followed.
-Attributes ResolveAttributes(const NodeProto& node, const Scope& scope) {
-  Attributes attributes;
-  for (const auto& attribute : node.attributes) {
-    if (attribute.reference.empty()) {
-      attributes[attribute.name] = attribute;
-    } else if (scope.arguments && scope.arguments->contains(attribute.reference)) {
-      attributes[attribute.name] = scope.arguments->at(attribute.reference);
-    }
-  }
-  return attributes;
 }
 
 int OpsetOf(const NodeProto& node, const Scope& scope) {
@@ -139,6 +127,7 @@ class Importer {
     for (const auto& output : main_graph_.outputs) {
       model.outputs.push_back(MakePort(output, scope.Resolve(output.name), false));
     }
+    AddSequenceShapes(body, tensors_);
     model.nodes = std::make_shared<const std::vector<SourceNode>>(std::move(body.nodes));
     model.tensors = std::make_shared<const std::vector<graph::SourceTensor>>(std::move(tensors_));
     return model;
@@ -208,6 +197,21 @@ class Importer {
             kMaxExpandedBytes >> 20);
   }
 
+  // A node's attributes, with references to those of the calling node followed.
+  Attributes ResolveAttributes(const NodeProto& node, const Scope& scope) {
+    Attributes attributes;
+    for (const auto& attribute : node.attributes) {
+      if (attribute.reference.empty()) {
+        attributes[attribute.name] = attribute;
+      } else if (scope.arguments && scope.arguments->contains(attribute.reference)) {
+        const AttributeProto& argument = scope.arguments->at(attribute.reference);
+        ChargeExpansion(argument.encoded_size);
+        attributes[attribute.name] = argument;
+      }
+    }
+    return attributes;
+  }
+
   void ImportNode(const NodeProto& proto, const Scope& scope, std::vector<SourceNode>& nodes) {
     SourceNode node{.name = std::string(proto.name),
                     .dialect = graph::Dialect::kOnnx,
@@ -243,9 +247,12 @@ class Importer {
     Require(call.inputs.size() <= function.inputs.size() &&
                 call.outputs.size() <= function.outputs.size(),
             "A call of the function '{}' has too many inputs or outputs", function.name);
-    ChargeExpansion((function.inputs.size() + function.defaults.size()) * sizeof(std::size_t));
+    ChargeExpansion(function.inputs.size() * sizeof(std::size_t));
     Attributes arguments = ResolveAttributes(call, scope);
-    for (const auto& fallback : function.defaults) arguments.emplace(fallback.name, fallback);
+    for (const auto& fallback : function.defaults) {
+      ChargeExpansion(fallback.encoded_size + kBytesChargedPerNode);
+      arguments.emplace(fallback.name, fallback);
+    }
     Scope inner{nullptr, &function.opsets, &arguments, NestedDepth(scope)};
     for (std::size_t i = 0; i < function.inputs.size(); ++i) {
       inner.tensors[function.inputs[i]] =

@@ -8,7 +8,7 @@
 namespace tonnage::onnx {
 
 /// The newest version of the default operator set whose semantics the translators know.
-inline constexpr int kNewestOpset = 27;
+inline constexpr int kNewestOpset = 28;
 
 /// Reads an ONNX model, leaving its weights in the file. External data is looked for in `folder`,
 /// which is empty for a model from memory. Throws InvalidModel or Unsupported.

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "graph/check.hpp"
+#include "graph/text.hpp"
 #include "onnx/data_type.hpp"
 
 namespace tonnage::onnx {
@@ -100,7 +101,7 @@ const files::MappedFile& TensorReader::OpenExternal(std::string_view location,
               location.find('\0') == std::string_view::npos,
           "The external data of the tensor '{}' is at '{}', which is not inside the model's "
           "folder. Save the model with its data beside it",
-          tensor, location);
+          tensor, graph::Printable(location));
   const std::string path = folder_ / relative;
   auto found = external_files_.find(path);
   if (found == external_files_.end()) {

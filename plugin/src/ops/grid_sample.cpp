@@ -26,6 +26,7 @@ void LowerGridSample(Lowering& lowering, const graph::ops::GridSample& op) {
                       .Long(share)
                       .Int(static_cast<int>(op.border))
                       .Int(op.align_corners)
+                      .Int(op.in_pixels)
                       .Long(items)
                       .Items(items));
 }

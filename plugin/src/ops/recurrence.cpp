@@ -30,7 +30,7 @@ void LowerRecurrence(Lowering& lowering, const Recurrence& op) {
   const std::int64_t block = vectors ? width : 32;
   const int most = lowering.device().max_work_group_size;
   const std::int64_t workers =
-      lowering.Tuned("recurrence.group", lowering.GpuShaped() ? std::min(most, 256) : 1, 1, most);
+      lowering.Tuned("recurrence.group", lowering.GpuShaped() ? std::min(most, 512) : 1, 1, most);
   lowering.Launch(
       KernelCall("recurrence.cl", "recurrence")
           .Include("math.cl")

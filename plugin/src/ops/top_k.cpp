@@ -27,7 +27,7 @@ void LowerTopK(Lowering& lowering, const graph::ops::TopK& op) {
     if (!op.indices) return Runs{values, values};
     return Runs{values, last ? lowering.Output(1) : lowering.Workspace(ElementType::i64, shape)};
   };
-  // Both kernels take the same buffers, so that one program serves any length.
+  // All the kernels take the same buffers, so that one program serves any length.
   const auto call = [&](const char* entry, const Runs& from, const Runs& to) {
     return KernelCall("top_k.cl", entry)
         .Define("LARGEST", op.largest)
@@ -37,6 +37,12 @@ void LowerTopK(Lowering& lowering, const graph::ops::TopK& op) {
         .Buffer("out", to.values)
         .Buffer("out_indices", to.indices);
   };
+
+  if (!lowering.GpuShaped() && length > kFirstSpanOfLongRows) {
+    const Runs out = runs_of(length);
+    KernelCall heap = call("top_k_heap", {input, out.indices}, out);
+    return lowering.Launch(heap.Long(length).Long(op.k).Groups({rows, 1, 1}, {1, 1, 1}));
+  }
 
   std::int64_t span = length <= kMaxCountedSpan ? length : kFirstSpanOfLongRows;
   Runs runs = runs_of(span);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "lowering/expression.hpp"
 #include "lowering/tensor.hpp"
 #include "passes/patterns.hpp"
 
@@ -8,35 +9,68 @@ namespace {
 
 namespace ops = graph::ops;
 
+constexpr std::int64_t kMostLayers = 32;
+
 bool AllEqual(const Shape& values, std::int64_t expected) {
   return std::ranges::count(values, expected) == values.size();
 }
 
-/// Weights [c, out, kernel...] as those of an ordinary convolution, [phases * out, c, taps...]. An
-/// output whose position is `phase` modulo the stride meets only every stride-th tap, backwards.
-Value PhaseWeights(Value weights, const Shape& strides, const Shape& taps) {
+/// The tuned kernels take two spatial axes. With a third, each layer of the kernel makes a
+/// convolution of its own, over images that are the layers of the input.
+Value ConvolveByLayers(const ops::Convolution& op, Value x, Value weights) {
+  const std::int64_t layers = x.rank() == 5 ? weights.dim(2) : 0;
+  if (layers == 0 || layers > kMostLayers || !IsF32OrF16(x.type()) || x.count() == 0) return {};
+  const ops::Window& window = op.window;
+  const auto planar = [](const Shape& values) { return Shape(values.begin() + 1, values.end()); };
+  const ops::Convolution flat = {{planar(window.strides), planar(window.dilations),
+                                  planar(window.pads_before), planar(window.pads_after)},
+                                 op.groups};
+  const Value padded = Pad(MoveAxis(x, 1, -1), {0, window.pads_before[0], 0, 0, 0},
+                           {0, window.pads_after[0], 0, 0, 0}, ops::PadMode::kConstant);
+  const std::int64_t starts = padded.dim(1) - (layers - 1) * window.dilations[0];
+  Value sum;
+  for (std::int64_t layer = 0; layer < layers; ++layer) {
+    const std::int64_t first = layer * window.dilations[0];
+    const Value met = Slice(padded, 1, first, first + starts, window.strides[0]);
+    const Value images = MoveAxis(Reshape(met, {-1, x.dim(3), x.dim(4), x.dim(1)}), -1, 1);
+    const Value term = Emit(flat, {images, Squeeze(Slice(weights, 2, layer, layer + 1), {2})});
+    sum = sum ? term + sum : term;
+  }
+  return SwapAxes(Reshape(sum, {x.dim(0), -1, sum.dim(1), sum.dim(2), sum.dim(3)}), 1, 2);
+}
+
+Value Convolve(const ops::Convolution& op, Value x, Value weights) {
+  const Value result = ConvolveByLayers(op, x, weights);
+  return result ? result : Emit(op, {x, weights});
+}
+
+/// Weights [groups * c, out, kernel...] as those of ordinary convolutions, [groups, phases, out, c,
+/// taps...]. An output whose position is `phase` modulo the stride meets only every stride-th tap,
+/// backwards.
+Value PhaseWeights(Value weights, std::int64_t groups, const Shape& strides, const Shape& taps) {
   const int axes = static_cast<int>(strides.size());
   Shape after(axes + 2);
-  Shape split = {weights.dim(0), weights.dim(1)};
-  graph::Ints order;
+  Shape split = {groups, weights.dim(0) / groups, weights.dim(1)};
+  graph::Ints order = {0};
   for (int i = 0; i < axes; ++i) {
     after[i + 2] = taps[i] * strides[i] - weights.dim(i + 2);
     split.insert(split.end(), {taps[i], strides[i]});
-    order.push_back(3 + 2 * i);
+    order.push_back(4 + 2 * i);
   }
-  order.insert(order.end(), {1, 0});
+  order.insert(order.end(), {2, 1});
   Value result = Reshape(Pad(weights, Shape(axes + 2), after, ops::PadMode::kConstant), split);
   for (int i = 0; i < axes; ++i) {
-    result = Slice(result, 2 + 2 * i, taps[i] - 1, INT64_MIN, -1);
-    order.push_back(2 + 2 * i);
+    result = Slice(result, 3 + 2 * i, taps[i] - 1, INT64_MIN, -1);
+    order.push_back(3 + 2 * i);
   }
-  Shape shape = {ElementCount(strides) * weights.dim(1), weights.dim(0)};
+  Shape shape = {groups, ElementCount(strides), split[2], split[1]};
   shape.insert(shape.end(), taps.begin(), taps.end());
   return Reshape(Transpose(result, order), shape);
 }
 
-/// [n, phases * out, spatial...] to [n, out, spatial * strides...], channels-last in memory.
-Value InterleavePhases(Value x, const Shape& strides) {
+/// [n, groups * phases * out, spatial...] to [n, groups * out, spatial * strides...], channels-last
+/// in memory.
+Value InterleavePhases(Value x, std::int64_t groups, const Shape& strides) {
   const int axes = static_cast<int>(strides.size());
   const std::int64_t channels = x.dim(1) / ElementCount(strides);
   Shape split = {x.dim(0)};
@@ -45,13 +79,40 @@ Value InterleavePhases(Value x, const Shape& strides) {
   for (int i = 0; i < axes; ++i) {
     split.push_back(x.dim(i + 2));
     merged.push_back(x.dim(i + 2) * strides[i]);
-    order.insert(order.end(), {1 + i, 1 + axes + i});
+    order.insert(order.end(), {1 + i, 2 + axes + i});
   }
+  split.push_back(groups);
   split.insert(split.end(), strides.begin(), strides.end());
-  split.push_back(channels);
+  split.push_back(channels / groups);
   merged.push_back(channels);
-  order.push_back(1 + 2 * axes);
+  order.insert(order.end(), {1 + axes, 2 + 2 * axes});
   return MoveAxis(Reshape(Transpose(Reshape(MoveAxis(x, 1, -1), split), order), merged), -1, 1);
+}
+
+/// Every output that the input reaches, and perhaps some zeros after them.
+Value ConvolveByPhases(const ops::TransposedConvolution& op, Value x, Value weights) {
+  const Shape& strides = op.window.strides;
+  const int axes = static_cast<int>(strides.size());
+  Shape taps, reach;
+  for (int i = 0; i < axes; ++i) {
+    taps.push_back(CeilDiv(weights.dim(i + 2), strides[i]));
+    reach.push_back((taps[i] - 1) * op.window.dilations[i]);
+  }
+  ops::Convolution convolution = {{Shape(axes, 1), op.window.dilations, reach, reach}, op.groups};
+  Value phased = PhaseWeights(weights, op.groups, strides, taps);
+  // A depthwise one stays so, on a copy of the channels for each phase.
+  const bool is_depthwise = op.groups > 1 && phased.dim(2) == 1 && phased.dim(3) == 1;
+  if (is_depthwise) {
+    convolution.groups *= phased.dim(1);
+    const Value last = MoveAxis(x, 1, -1);
+    Shape repeated = last.shape();
+    repeated.back() = convolution.groups;
+    x = MoveAxis(Reshape(Expand(Unsqueeze(last, {-2}), {phased.dim(1), 1}), repeated), -1, 1);
+    phased = SwapAxes(phased, 0, 1);
+  }
+  taps.insert(taps.begin(), {-1, phased.dim(3)});
+  return InterleavePhases(Convolve(convolution, x, Reshape(phased, taps)),
+                          is_depthwise ? 1 : op.groups, strides);
 }
 
 }  // namespace
@@ -70,29 +131,26 @@ Value MatchPaddedConvolution(Rewriter& rewriter, const Node& node) {
     merged.window.pads_before[i] += pad.before[i + 2];
     merged.window.pads_after[i] += pad.after[i + 2];
   }
-  return Emit(merged, {rewriter[padding->inputs[0]], rewriter[node.inputs[1]]});
+  return Convolve(merged, rewriter[padding->inputs[0]], rewriter[node.inputs[1]]);
+}
+
+Value MatchVolumeConvolution(Rewriter& rewriter, const Node& node) {
+  const auto* op = node.op.As<ops::Convolution>();
+  return op ? ConvolveByLayers(*op, rewriter[node.inputs[0]], rewriter[node.inputs[1]]) : Value();
 }
 
 Value MatchTransposedConvolution(Rewriter& rewriter, const Node& node) {
   const auto* op = node.op.As<ops::TransposedConvolution>();
-  if (!op || op->groups != 1 || !AllEqual(op->window.dilations, 1)) return {};
+  if (!op) return {};
   const Value x = rewriter[node.inputs[0]];
   const Value weights = rewriter[node.inputs[1]];
-  const Shape& strides = op->window.strides;
-  const int axes = static_cast<int>(strides.size());
-  if (axes > 2 || x.count() == 0) return {};
-
-  Shape taps, reach;
+  const int axes = x.rank() - 2;
   for (int i = 0; i < axes; ++i) {
-    // Wider strides than the kernel would fill the weights with zeros.
-    if (strides[i] > weights.dim(i + 2)) return {};
-    taps.push_back(CeilDiv(weights.dim(i + 2), strides[i]));
-    reach.push_back(taps[i] - 1);
+    // Much wider strides than the kernel would fill the weights with zeros.
+    const std::int64_t stride = op->window.strides[i];
+    if (stride > 2 * weights.dim(i + 2) || (stride > 1 && op->window.dilations[i] > 1)) return {};
   }
-  const ops::Convolution convolution = {{Shape(axes, 1), Shape(axes, 1), reach, reach}};
-  const Value whole =
-      InterleavePhases(Emit(convolution, {x, PhaseWeights(weights, strides, taps)}), strides);
-
+  const Value whole = ConvolveByPhases(*op, x, weights);
   const Shape& shape = rewriter.ShapeOf(node.outputs[0]);
   Shape before(axes + 2), after(axes + 2);
   for (int i = 2; i < axes + 2; ++i) {

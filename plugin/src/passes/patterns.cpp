@@ -6,8 +6,10 @@ namespace tonnage::plugin {
 
 graph::Graph RecognisePatterns(const graph::Graph& graph) {
   return Rewriter::Run(graph, [](Rewriter& rewriter, const Node& node) {
-    for (const auto match : {MatchAttention, MatchNorm, MatchGelu, MatchSmallPower,
-                             MatchPaddedConvolution, MatchTransposedConvolution, MatchGlobalPool}) {
+    for (const auto match :
+         {MatchAttention, MatchNorm, MatchGelu, MatchSmallPower, MatchPaddedConvolution,
+          MatchTransposedConvolution, MatchVolumeConvolution, MatchScaledIntegerProduct,
+          MatchQuantizedLookup, MatchGlobalPool}) {
       if (const Value value = match(rewriter, node)) return value;
     }
     return Value();

@@ -11,6 +11,11 @@ Value MatchGelu(Rewriter& rewriter, const Node& node);
 Value MatchSmallPower(Rewriter& rewriter, const Node& node);
 Value MatchPaddedConvolution(Rewriter& rewriter, const Node& node);
 Value MatchTransposedConvolution(Rewriter& rewriter, const Node& node);
+Value MatchVolumeConvolution(Rewriter& rewriter, const Node& node);
+/// An integer product of bytes whose result is scaled as floats runs on the float kernels.
+Value MatchScaledIntegerProduct(Rewriter& rewriter, const Node& node);
+/// Only the rows that are looked up in a quantised table are widened.
+Value MatchQuantizedLookup(Rewriter& rewriter, const Node& node);
 Value MatchGlobalPool(Rewriter& rewriter, const Node& node);
 
 }  // namespace tonnage::plugin

@@ -14,13 +14,24 @@ Value AsBias(Value mask, ElementType type) {
   return Select(mask, mask.builder().Scalar(type, 0), -INFINITY);
 }
 
+// Which keys each query may see by their positions, unless that is all of them.
+Value InReach(const AttentionSpec& spec, Value scores) {
+  const std::int64_t keys_after = spec.causal ? 0 : spec.keys_after;
+  if (spec.keys_before < 0 && keys_after < 0) return {};
+  Builder& builder = scores.builder();
+  const Value position = IotaAlong(builder, scores.dim(-2), 0, 2) + spec.query_offset;
+  const Value ahead = Iota(builder, scores.dim(-1)) - position;
+  const Value not_late = Apply(Function::kLessEqual, ahead, keys_after);
+  if (spec.keys_before < 0) return not_late;
+  const Value not_early = Apply(Function::kLessEqual, -spec.keys_before, ahead);
+  return keys_after < 0 ? not_early : Apply(Function::kAnd, not_early, not_late);
+}
+
 // What is added to the scores, if anything.
 Value BiasOf(const AttentionSpec& spec, Value scores) {
   const Value bias = spec.mask ? AsBias(spec.mask, scores.type()) : Value();
-  if (!spec.causal) return bias;
-  Builder& builder = scores.builder();
-  const Value last_seen = IotaAlong(builder, scores.dim(-2), 0, 2) + spec.causal_offset;
-  const Value seen = Apply(Function::kLessEqual, Iota(builder, scores.dim(-1)), last_seen);
+  const Value seen = InReach(spec, scores);
+  if (!seen) return bias;
   return bias ? Select(seen, bias, -INFINITY) : AsBias(seen, scores.type());
 }
 
@@ -59,7 +70,8 @@ AttentionResult Attend(Value query, Value key, Value value, const AttentionSpec&
                              : result.scores;
   const Value bias = BiasOf(spec, result.scores);
   result.masked_scores = bias ? result.capped_scores + bias : result.capped_scores;
-  result.probabilities = Softmax(result.masked_scores, -1);
+  const Value weights = Softmax(result.masked_scores, -1);
+  result.probabilities = bias ? Select(Apply(Function::kIsNan, weights), 0.0, weights) : weights;
   result.output = MatMul(Convert(result.probabilities, value.type()), value);
   return result;
 }

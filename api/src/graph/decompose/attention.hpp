@@ -9,8 +9,11 @@ struct AttentionSpec {
   Value mask;
   Value scale;  ///< a scalar; absent for 1 / sqrt(depth)
   bool causal = false;
-  std::int64_t causal_offset = 0;  ///< query i sees the keys up to i + causal_offset
+  /// Query i stands at key i + query_offset. A tensor is i64, and broadcasts against the scores.
+  Operand query_offset = 0.0;
   double softcap = 0;
+  /// How many keys before and after its own a query sees; negative for all.
+  std::int64_t keys_before = -1, keys_after = -1;
 };
 
 /// The output and the stages on the way to it, which cost nothing unless they are used.
@@ -19,12 +22,18 @@ struct AttentionResult {
 };
 
 /// Query [..., heads, l, depth], key [..., kv_heads, s, depth] and value [..., kv_heads, s, any],
-/// where consecutive heads share a key and a value if there are fewer of those.
+/// where consecutive heads share a key and a value if there are fewer of those. A query that sees
+/// no key gives zeros.
 AttentionResult Attend(Value query, Value key, Value value, const AttentionSpec& spec);
 
 /// [batch, length, heads * depth] to [batch, heads, length, depth], and back.
 Value SplitHeads(Value x, std::int64_t heads);
 Value MergeHeads(Value x);
+/// The keys or values [batch, heads, length, depth] of the past, which may be absent, and then
+/// these.
+inline Value AfterPast(Value past, Value current) {
+  return past ? Concat({past, current}, 2) : current;
+}
 /// Repeats each head, on axis -3, until there are `heads`.
 Value RepeatHeads(Value x, std::int64_t heads);
 

@@ -25,18 +25,21 @@ Value Suppress(Value boxes, Value scores, const SuppressionSpec& spec) {
       spec.max_candidates < 0 ? scores.dim(2) : std::min(spec.max_candidates, scores.dim(2));
   const std::int64_t max_kept = std::clamp<std::int64_t>(spec.max_kept, 0, candidates);
 
-  const Ranked best = TopK(scores, candidates, 2, true);
-  const Value sorted = GatherBatched(boxes, best.indices, -2, boxes.rank() - 2);
-  const Value eligible =
-      spec.score_threshold
-          ? Apply(Function::kLess, Convert(Reshape(spec.score_threshold, {}), scores.type()),
-                  best.values)
-          : Fill(scores.builder(), {ElementType::boolean, best.values.shape()}, 1);
-  const Value kept = Emit(ops::Suppress{max_kept}, {Reshape(sorted, {lists, candidates, 4}),
-                                                    Reshape(eligible, {lists, candidates}),
-                                                    Reshape(spec.iou_threshold, {})});
-  const Value places = Reshape(kept, {scores.dim(0), scores.dim(1), max_kept});
-  return Select(Apply(Function::kLess, places, 0.0), -1.0, GatherElements(best.indices, places, 2));
+  Value ranks;
+  if (candidates < scores.dim(2)) {
+    const Ranked best = TopK(scores, candidates, 2, true);
+    boxes = GatherBatched(boxes, best.indices, -2, boxes.rank() - 2);
+    scores = best.values;
+    ranks = best.indices;
+  }
+  std::vector<Value> inputs = {
+      Reshape(boxes, {CountAxes(boxes.shape(), 0, boxes.rank() - 2), candidates, 4}),
+      Reshape(scores, {lists, candidates}), spec.iou_threshold};
+  if (spec.score_threshold) inputs.push_back(spec.score_threshold);
+  const Value kept =
+      Reshape(Emit(ops::Suppress{max_kept}, inputs), {scores.dim(0), scores.dim(1), max_kept});
+  if (!ranks) return Convert(kept, ElementType::i64);
+  return Select(Apply(Function::kLess, kept, 0.0), -1.0, GatherElements(ranks, kept, 2));
 }
 
 std::vector<Value> ListKeptBoxes(Value kept) {

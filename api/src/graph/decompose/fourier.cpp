@@ -52,6 +52,15 @@ Value ChirpTransform(Value x, int axis, bool inverse) {
   return inverse ? result / length : result;
 }
 
+// Whether x came from ToComplex.
+bool IsReal(Value x) {
+  const Node* producer = x.builder().Producer(x);
+  const auto* pad = producer ? producer->op.As<ops::Pad>() : nullptr;
+  if (!pad || pad->mode != ops::PadMode::kConstant || pad->after.back() != 1) return false;
+  const auto& fill = Value(&x.builder(), producer->inputs[1]).info().constant;
+  return fill && fill->Floats().front() == 0;
+}
+
 void CheckTransform(Value x, int axis, std::int64_t length) {
   Require(axis >= 0 && axis + 1 < x.rank(), "The shape {} has no signal along axis {}",
           ToString(x.shape()), axis);
@@ -64,10 +73,11 @@ Value ToComplex(Value real) { return WithExtent(Unsqueeze(real, {-1}), real.rank
 
 Value Dft(Value x, int axis, std::int64_t length, bool inverse) {
   CheckTransform(x, axis, length);
+  const bool real = IsReal(x);
   x = WithExtent(x, axis, length);
   if (length == 1) return x;
   if (ops::PrimeFactors(length).back() > kMaxDirectPrime) return ChirpTransform(x, axis, inverse);
-  return Emit(ops::Fft{axis, inverse}, {x});
+  return Emit(ops::Fft{axis, inverse, real}, {x});
 }
 
 Value InverseRealDft(Value x, int axis, std::int64_t length) {

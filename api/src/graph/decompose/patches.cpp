@@ -37,10 +37,11 @@ Value ConvolveDeformed(Value x, Value weights, const Deformation& deformation,
                                     Apply(Function::kLess, pixels, extent));
       pixels = Select(is_inside, Apply(Function::kMin, pixels, extent - 1), -2.0);
     }
-    return (pixels * 2.0 + 1.0) / extent - 1.0;
+    return pixels;
   };
   const Value grid = Stack({coordinates(1), coordinates(0)}, -1);
-  Value samples = Emit(ops::GridSample{}, {Reshape(x, {images, -1, x.dim(2), x.dim(3)}), grid});
+  Value samples = Emit(ops::GridSample{.in_pixels = true},
+                       {Reshape(x, {images, -1, x.dim(2), x.dim(3)}), grid});
   if (deformation.mask) samples = samples * Reshape(deformation.mask, {images, 1, taps, windows});
   return Convolve(Reshape(samples, {x.dim(0), -1, output[0], output[1]}),
                   Reshape(weights, {weights.dim(0), -1, 1, 1}), {}, groups);

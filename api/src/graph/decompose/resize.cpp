@@ -16,14 +16,15 @@ double ScaleOf(const ResizeTarget& target, double extent) {
   return target.scale != 0 ? target.scale : target.size / extent;
 }
 
-ResizedAxis Place(const ResizeTarget& target, int axis, double extent, CoordinateMode mode) {
+ResizedAxis Place(const ResizeTarget& target, int axis, double extent, const ResizeSpec& spec) {
   const double scale = ScaleOf(target, extent);
   const double exact_size = target.scale != 0 ? extent * scale : target.size;
+  const double last = (spec.fractional_sizes ? exact_size : target.size) - 1;
   const double half_pixel = 0.5 / scale - 0.5;
   const auto line = [&](double origin, double step) {
     return ResizedAxis{axis, target.size, origin, step};
   };
-  switch (mode) {
+  switch (spec.coordinates) {
     case CoordinateMode::kHalfPixel:
       return line(half_pixel, 1 / scale);
     case CoordinateMode::kHalfPixelSymmetric:
@@ -31,7 +32,7 @@ ResizedAxis Place(const ResizeTarget& target, int axis, double extent, Coordinat
     case CoordinateMode::kPytorchHalfPixel:
       return line(target.size > 1 ? half_pixel : 0, 1 / scale);
     case CoordinateMode::kAlignCorners:
-      return line(0, target.size > 1 ? (extent - 1) / (exact_size - 1) : 0);
+      return line(0, target.size > 1 ? (extent - 1) / last : 0);
     case CoordinateMode::kAsymmetric:
       return line(0, 1 / scale);
     case CoordinateMode::kTfHalfPixelForNearest:
@@ -41,7 +42,7 @@ ResizedAxis Place(const ResizeTarget& target, int axis, double extent, Coordinat
   }
   const double start = target.crop_start * (extent - 1);
   const double length = (target.crop_end - target.crop_start) * (extent - 1);
-  return target.size > 1 ? line(start, length / (exact_size - 1)) : line(start + length / 2, 0);
+  return target.size > 1 ? line(start, length / last) : line(start + length / 2, 0);
 }
 
 // What to add to a coordinate so that its floor is the nearest element. A coordinate that should
@@ -69,8 +70,10 @@ Value Resample(Value x, const std::vector<ResizedAxis>& axes, const ResizeSpec& 
   const ElementType type = x.type();
   const bool through_floats = !IsFloat(type) && spec.filter != Filter::kNearest;
   if (through_floats) x = Convert(x, ElementType::f32);
-  for (std::size_t first = 0; first < axes.size(); first += 2) {
-    const auto last = axes.begin() + std::min(first + 2, axes.size());
+  // Two axes at once save a pass, but square the taps of a wide filter.
+  const std::size_t at_once = spec.antialias ? 1 : 2;
+  for (std::size_t first = 0; first < axes.size(); first += at_once) {
+    const auto last = axes.begin() + std::min(first + at_once, axes.size());
     x = Emit(ops::Resize{{axes.begin() + first, last},
                          spec.filter,
                          static_cast<float>(spec.cubic_coefficient),
@@ -124,7 +127,7 @@ Value Resize(Value x, const ResizeSpec& spec) {
     const double scale = ScaleOf(target, extent);
     const bool cropped = target.crop_start != 0 || target.crop_end != 1;
     if (target.size == extent && scale == 1 && !cropped) continue;
-    ResizedAxis axis = Place(target, x.Axis(target.axis), extent, spec.coordinates);
+    ResizedAxis axis = Place(target, x.Axis(target.axis), extent, spec);
     placed.push_back(axis);
     if (spec.filter == Filter::kNearest) {
       axis.origin += NearestOffset(spec.nearest, axis);

@@ -44,6 +44,8 @@ struct ResizeSpec {
   bool antialias = false;
   bool exclude_outside = false;
   double extrapolation = 0;  ///< what kCropAndResize gives outside the input
+  /// Corners are aligned to extent * scale, and not to the whole number that it is rounded to.
+  bool fractional_sizes = false;
 };
 
 /// floor(extent * scale), checked.

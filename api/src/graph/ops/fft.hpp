@@ -14,6 +14,8 @@ struct Fft {
 
   int axis = 0;
   bool inverse = false;
+  /// The input is real, so the first and the middle element of the result are too, exactly.
+  bool real = false;
 };
 
 /// In ascending order.

@@ -41,6 +41,7 @@ struct GridSample {
   Filter filter = Filter::kLinear;
   Border border = Border::kZeros;
   bool align_corners = false;
+  bool in_pixels = false;  ///< the grid counts pixels instead
 };
 
 enum class RoiPooling : std::uint8_t {

@@ -18,8 +18,6 @@ Value InHeads(Translation& t, int input, std::string_view heads) {
   return x.rank() == 4 ? x : SplitHeads(x, t.Int(heads));
 }
 
-Value AfterPast(Value past, Value current) { return past ? Concat({past, current}, 2) : current; }
-
 // The attn_mask, padded to all the keys, and without those past nonpad_kv_seqlen.
 Value MaskOf(Translation& t, std::int64_t keys) {
   Value mask = t.OptionalInput(3);
@@ -40,17 +38,23 @@ void Attention(Translation& t) {
   const Value query = InHeads(t, 0, "q_num_heads");
   const Value key = AfterPast(past, InHeads(t, 1, "kv_num_heads"));
   const Value value = AfterPast(t.OptionalInput(5), InHeads(t, 2, "kv_num_heads"));
-  const AttentionSpec spec{
-      MaskOf(t, key.dim(2)),
-      t.Has("scale") ? t.builder().Scalar(query.type(), t.Float("scale")) : Value(),
-      t.Flag("is_causal"), past ? past.dim(2) : 0, t.Float("softcap", 0)};
+  AttentionSpec spec{.mask = MaskOf(t, key.dim(2)),
+                     .causal = t.Flag("is_causal"),
+                     .query_offset = past ? past.dim(2) : 0,
+                     .softcap = t.Float("softcap", 0),
+                     .keys_before = t.Int("left_window_size", -1),
+                     .keys_after = t.Int("right_window_size", -1)};
+  if (t.Has("scale")) spec.scale = t.builder().Scalar(query.type(), t.Float("scale"));
+  // With a cache that is updated elsewhere, the queries are its last real entries.
+  if (const Value lengths = t.OptionalInput(6); lengths && !past) {
+    spec.query_offset = AlongAxis(lengths, 0, 4) - query.dim(2);
+  }
   const AttentionResult result = Attend(query, key, value, spec);
   t.SetOutput(0, t.Input(0).rank() == 4 ? result.output : MergeHeads(result.output));
   t.SetOutput(1, key);
   t.SetOutput(2, value);
 
-  // Mode 0 is after the softcap too, as in the standard's reference implementation.
-  const std::array stages = {result.capped_scores, result.capped_scores, result.masked_scores,
+  const std::array stages = {result.scores, result.capped_scores, result.masked_scores,
                              result.probabilities};
   const std::int64_t mode = t.Int("qk_matmul_output_mode", 0);
   Require(mode >= 0 && mode < std::ssize(stages), "{} is not a qk_matmul_output_mode", mode);

@@ -123,9 +123,13 @@ void HardSwish(Translation& t) {
 
 void Mish(Translation& t) { t.SetOutput(t.Input(0) * Apply(kTanh, Apply(kSoftplus, t.Input(0)))); }
 
-void Swish(Translation& t) {
-  t.SetOutput(t.Input(0) * Apply(kSigmoid, t.Input(0) * t.Float("alpha", 1)));
+Value Swished(Translation& t) {
+  return t.Input(0) * Apply(kSigmoid, t.Input(0) * t.Float("alpha", 1));
 }
+
+void Swish(Translation& t) { t.SetOutput(Swished(t)); }
+
+void SwiGlu(Translation& t) { t.SetOutput(Swished(t) * t.Input(1)); }
 
 void Softsign(Translation& t) { t.SetOutput(t.Input(0) / (Apply(kAbs, t.Input(0)) + 1.0)); }
 
@@ -227,6 +231,7 @@ const TranslatorTable kTable(Dialect::kOnnx, {{"Abs", Unary<kAbs>},
                                               {"Sqrt", Unary<kSqrt>},
                                               {"Sub", Binary<kSub>},
                                               {"Sum", Variadic<kAdd>},
+                                              {"SwiGLU", SwiGlu},
                                               {"Swish", Swish},
                                               {"Tan", Unary<kTan>},
                                               {"Tanh", Unary<kTanh>},

@@ -6,8 +6,6 @@
 namespace tonnage::onnx {
 namespace {
 
-Value Flat(Value x) { return Reshape(x, {x.count()}); }
-
 void GatherOp(Translation& t) { t.SetOutput(Gather(t.Input(0), t.Input(1), t.Int("axis", 0))); }
 
 void GatherElementsOp(Translation& t) {

@@ -13,16 +13,7 @@ constexpr std::int64_t kMaxDeterminantSize = 256;
 
 void MatMulOp(Translation& t) { t.SetOutput(MatMul(t.Input(0), t.Input(1))); }
 
-Value Scaled(Value x, double factor) { return factor == 1 ? x : x * factor; }
-
-void Gemm(Translation& t) {
-  const Value a = Transpose(t.Input(0), t.Flag("transA") ? Ints{1, 0} : Ints{0, 1});
-  const Value b = Transpose(t.Input(1), t.Flag("transB") ? Ints{1, 0} : Ints{0, 1});
-  const Value product = Scaled(MatMul(a, b), t.Float("alpha", 1));
-  const Value c = t.OptionalInput(2);
-  const double beta = t.Float("beta", 1);
-  t.SetOutput(c && beta != 0 ? product + Scaled(c, beta) : product);
-}
+void Gemm(Translation& t) { t.SetOutput(GemmOf(t)); }
 
 void EinsumOp(Translation& t) { t.SetOutput(Einsum(t.Text("equation"), t.Inputs())); }
 

@@ -1,11 +1,9 @@
-// Ops that ONNX Runtime's quantizers and graph optimizers write into the models they save.
+// Fused ops that ONNX Runtime's graph optimizers write into the models they save.
 
 #include "onnx/translators/support.hpp"
 
 namespace tonnage::onnx {
 namespace {
-
-Value PlusOptional(Value x, Value addend) { return addend ? x + addend : x; }
 
 template <Function kGelu>
 void BiasedGelu(Translation& t) {
@@ -39,43 +37,55 @@ void SkipNormalization(Translation& t) {
   t.SetOutput(3, sum);
 }
 
-// Constant bytes as `rows` rows of numbers of 4 or 8 bits.
-Value Unpack(Value bytes, std::int64_t rows, std::int64_t bits) {
-  if (bits == 8) return Reshape(bytes, {rows, -1});
-  const std::optional<Constant>& packed = bytes.info().constant;
-  if (!packed || bytes.type() != ElementType::u8) {
-    throw Unsupported("4-bit weights and zero points must be constants of bytes");
-  }
-  const Constant nibbles = packed->Reinterpreted({ElementType::u4, {2 * bytes.count()}});
-  return Reshape(bytes.builder().Const(nibbles), {rows, -1});
+// The activation that a fused op names, with its first two parameters.
+Value Activated(Translation& t, Value x, std::vector<double> parameters) {
+  using enum Function;
+  parameters.resize(2);
+  const std::string name = t.Text("activation", "");
+  if (name.empty()) return x;
+  if (name == "Relu") return Apply(kRelu, x);
+  if (name == "Tanh") return Apply(kTanh, x);
+  if (name == "Sigmoid") return Apply(kSigmoid, x);
+  if (name == "LeakyRelu") return Apply(kPRelu, x, parameters[0]);
+  if (name == "Clip") return Clamp(x, parameters[0], parameters[1]);
+  if (name == "HardSigmoid") return Clamp(x * parameters[0] + parameters[1], 0.0, 1.0);
+  throw Unsupported(fmt::format("The activation '{}' is not supported", name));
 }
 
-void MatMulNBits(Translation& t) {
-  const std::int64_t bits = t.Int("bits", 4);
-  if ((bits != 4 && bits != 8) || t.OptionalInput(4)) {
-    throw Unsupported("Only weights of 4 or 8 bits, with no g_idx, are supported");
-  }
-  const Value x = t.Input(0);
-  const std::int64_t columns = t.Int("N");
-  const Value scales = Reshape(t.Input(2), {columns, -1, 1});
-  const Value steps = Reshape(Unpack(t.Input(1), columns, bits), {columns, scales.dim(1), -1});
-  Value zeros = t.OptionalInput(3);
-  if (zeros) {
-    zeros = IsFloat(zeros.type()) ? Reshape(zeros, {columns, -1}) : Unpack(zeros, columns, bits);
-    zeros = Unsqueeze(Slice(Convert(zeros, x.type()), 1, 0, scales.dim(1)), {2});
-  }
-  const Value blocks =
-      (Convert(steps, x.type()) - (zeros ? Operand(zeros) : 1 << (bits - 1))) * scales;
-  const Value weights = Slice(Reshape(blocks, {columns, -1}), 1, 0, t.Int("K"));
-  t.SetOutput(PlusOptional(MatMul(x, Transpose(weights, {1, 0})), t.OptionalInput(5)));
+void FusedConv(Translation& t) {
+  const Value sums = Convolve(t.Input(0), t.Input(1), WindowOf(t), t.Int("group", 1));
+  const Value result = PlusOptional(AddChannelBias(sums, t.OptionalInput(2)), t.OptionalInput(3));
+  t.SetOutput(Activated(t, result, t.FloatList("activation_params")));
+}
+
+void FusedGemm(Translation& t) {
+  t.SetOutput(
+      Activated(t, GemmOf(t), {t.Float("activation_alpha", 0), t.Float("activation_beta", 0)}));
+}
+
+// Inputs: tokens, segments, the tables of words, positions and segments, scale, bias, mask and
+// positions.
+void EmbedLayerNormalization(Translation& t) {
+  const Value tokens = t.Input(0);
+  const Value positions = t.OptionalInput(8) ? t.Input(8) : Iota(t.builder(), tokens.dim(1));
+  Value sum = Gather(t.Input(2), tokens, 0) + Gather(t.Input(3), positions, 0);
+  if (const Value segments = t.OptionalInput(1)) sum = sum + Gather(t.Input(4), segments, 0);
+  t.SetOutput(0, Normalize(sum, {-1}, t.Float("epsilon", 1e-12)) * t.Input(5) + t.Input(6));
+  const Value mask = t.OptionalInput(7);
+  t.SetOutput(1, mask ? Reduce(Reduction::kSum, mask, {1}, false)
+                      : Fill(t.builder(), {ElementType::i32, {tokens.dim(0)}}, 0));
+  t.SetOutput(2, sum);
 }
 
 const TranslatorTable kTable(Dialect::kOnnx,
                              {{"com.microsoft.BiasGelu", BiasedGelu<Function::kGelu>},
+                              {"com.microsoft.EmbedLayerNormalization", EmbedLayerNormalization},
                               {"com.microsoft.FastGelu", BiasedGelu<Function::kGeluTanh>},
+                              {"com.microsoft.FusedConv", FusedConv},
+                              {"com.microsoft.FusedGemm", FusedGemm},
                               {"com.microsoft.FusedMatMul", FusedMatMul},
                               {"com.microsoft.Gelu", BiasedGelu<Function::kGelu>},
-                              {"com.microsoft.MatMulNBits", MatMulNBits},
+
                               {"com.microsoft.QuickGelu", QuickGelu},
                               {"com.microsoft.SkipLayerNormalization", SkipNormalization<true>},
                               {"com.microsoft.SkipSimplifiedLayerNormalization",

@@ -6,18 +6,7 @@ namespace {
 
 using ops::Pooling;
 
-Rounding RoundingOf(Translation& t) {
-  return t.Flag("ceil_mode") ? Rounding::kCeilInside : Rounding::kFloor;
-}
-
-std::vector<Value> Pooled(Translation& t, Pooling pooling, Value x) {
-  return Pool(pooling, x, t.IntList("kernel_shape"), WindowOf(t), RoundingOf(t));
-}
-
-void AveragePool(Translation& t) {
-  const Pooling mean = t.Flag("count_include_pad") ? Pooling::kAverageWithPads : Pooling::kAverage;
-  t.SetOutput(Pooled(t, mean, t.Input(0))[0]);
-}
+void AveragePool(Translation& t) { t.SetOutput(AveragePooled(t, t.Input(0))); }
 
 Value ToColumnMajor(Value position, const Shape& shape) {
   Value result = position * 0.0;

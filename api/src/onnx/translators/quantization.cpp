@@ -1,43 +1,13 @@
+#include "onnx/translators/quantization.hpp"
+
 #include <cmath>
 
 #include "graph/decompose/indexing.hpp"
-#include "onnx/translators/support.hpp"
 
 namespace tonnage::onnx {
 namespace {
 
 constexpr ElementType kAccumulator = ElementType::i32;
-
-// A tensor, with its scale and zero point shaped to broadcast against it.
-struct Quantization {
-  Value x, scale, zero;
-};
-
-// Blocks become an axis of their own, so that the scales need not be repeated.
-Quantization InBlocks(Value x, Value scale, Value zero, int axis, std::int64_t block) {
-  Require(block > 0 && scale.rank() == x.rank() && scale.dim(axis) == (x.dim(axis) - 1) / block + 1,
-          "The scales {} do not suit {} in blocks of {}", ToString(scale.shape()),
-          ToString(x.shape()), block);
-  const bool whole = x.dim(axis) % block == 0;
-  const auto spread = [&](Value numbers) {
-    if (!numbers) return numbers;
-    return whole ? Unsqueeze(numbers, {axis + 1})
-                 : Gather(numbers, Iota(x.builder(), x.dim(axis)) / block, axis);
-  };
-  Shape shape = x.shape();
-  if (whole) {
-    shape[axis] /= block;
-    shape.insert(shape.begin() + axis + 1, block);
-  }
-  return {Reshape(x, shape), spread(scale), spread(zero)};
-}
-
-// One number for the whole tensor, or one for each index along the axis.
-Value PerAxis(Value numbers, Value x, std::int64_t axis) {
-  if (!numbers) return numbers;
-  if (numbers.count() == 1) return Reshape(numbers, {});
-  return numbers.rank() == 1 ? AlongAxis(numbers, x.Axis(axis), x.rank()) : numbers;
-}
 
 Quantization QuantizationOf(Translation& t, ElementType arithmetic) {
   const Value x = t.Input(0);
@@ -45,21 +15,8 @@ Quantization QuantizationOf(Translation& t, ElementType arithmetic) {
   const Value zero = t.OptionalInput(2) ? Convert(t.Input(2), arithmetic) : Value();
   const std::int64_t axis = t.Int("axis", 1);
   const std::int64_t block = t.Int("block_size", 0);
-  if (block != 0) return InBlocks(x, scale, zero, x.Axis(axis), block);
+  if (block != 0 && scale.count() != 1) return InBlocks(x, scale, zero, x.Axis(axis), block);
   return {x, PerAxis(scale, x, axis), PerAxis(zero, x, axis)};
-}
-
-// Rounds, shifts and saturates floats that are already scaled.
-Value Saturate(Value scaled, Value zero, ElementType type) {
-  if (IsFloat(type)) throw Unsupported("Quantizing to a float type is not supported");
-  Value steps = Apply(Function::kRoundEven, scaled);
-  if (zero) steps = steps + Convert(zero, steps.type());
-  const double range = std::ldexp(1, BitWidth(type));
-  const double lowest = IsSigned(type) ? -range / 2 : 0;
-  const Value clamped = Clamp(steps, lowest, lowest + range - 1);
-  // Only weights are stored two to a byte.
-  if (BitWidth(type) == 4) type = IsSigned(type) ? ElementType::i8 : ElementType::u8;
-  return Convert(clamped, type);
 }
 
 void QuantizeLinear(Translation& t) {
@@ -68,10 +25,6 @@ void QuantizeLinear(Translation& t) {
   const ElementType type = zero ? zero.type() : TypeAttribute(t, "output_dtype", ElementType::u8);
   const Value scaled = Convert(q.x, ElementType::f32) / q.scale;
   t.SetOutput(Reshape(Saturate(scaled, q.zero, type), t.Input(0).shape()));
-}
-
-Value Centred(Value x, Value zero, ElementType type) {
-  return zero ? Convert(x, type) - Convert(zero, type) : Convert(x, type);
 }
 
 void DequantizeLinear(Translation& t) {
@@ -83,20 +36,10 @@ void DequantizeLinear(Translation& t) {
 }
 
 void DynamicQuantizeLinear(Translation& t) {
-  const Value x = t.Input(0);
-  const Ints all = AxisRange(0, x.rank());
-  const Value low = Apply(Function::kMin, Reduce(Reduction::kMin, x, all, false), 0.0);
-  const Value high = Apply(Function::kMax, Reduce(Reduction::kMax, x, all, false), 0.0);
-  const Value scale = Select(Apply(Function::kEqual, low, high), 1.0, (high - low) / 255.0);
-  const Value zero = Saturate(-low / scale, {}, ElementType::u8);
-  t.SetOutput(0, Saturate(x / scale, zero, ElementType::u8));
-  t.SetOutput(1, scale);
-  t.SetOutput(2, zero);
-}
-
-Value IntegerProduct(Value a, Value a_zero, Value b, Value b_zero) {
-  return MatMul(Centred(a, PerAxis(a_zero, a, -2), kAccumulator),
-                Centred(b, PerAxis(b_zero, b, -1), kAccumulator));
+  const Quantization q = QuantizeDynamically(t.Input(0));
+  t.SetOutput(0, q.x);
+  t.SetOutput(1, q.scale);
+  t.SetOutput(2, q.zero);
 }
 
 Value IntegerConvolution(Translation& t, Value x, Value x_zero, Value weights, Value weights_zero) {
@@ -143,4 +86,59 @@ const TranslatorTable kTable(Dialect::kOnnx, {{"ConvInteger", ConvInteger},
                                               {"com.microsoft.QuantizeLinear", QuantizeLinear}});
 
 }  // namespace
+
+Quantization InBlocks(Value x, Value scale, Value zero, int axis, std::int64_t block) {
+  Require(block > 0 && scale.rank() == x.rank() && scale.dim(axis) == (x.dim(axis) - 1) / block + 1,
+          "The scales {} do not suit {} in blocks of {}", ToString(scale.shape()),
+          ToString(x.shape()), block);
+  const bool whole = x.dim(axis) % block == 0;
+  const auto spread = [&](Value numbers) {
+    if (!numbers) return numbers;
+    return whole ? Unsqueeze(numbers, {axis + 1})
+                 : Gather(numbers, Iota(x.builder(), x.dim(axis)) / block, axis);
+  };
+  Shape shape = x.shape();
+  if (whole) {
+    shape[axis] /= block;
+    shape.insert(shape.begin() + axis + 1, block);
+  }
+  return {Reshape(x, shape), spread(scale), spread(zero)};
+}
+
+Value PerAxis(Value numbers, Value x, std::int64_t axis) {
+  if (!numbers) return numbers;
+  if (numbers.count() == 1) return Reshape(numbers, {});
+  return numbers.rank() == 1 ? AlongAxis(numbers, x.Axis(axis), x.rank()) : numbers;
+}
+
+Value Saturate(Value scaled, Value zero, ElementType type) {
+  if (IsFloat(type)) throw Unsupported("Quantizing to a float type is not supported");
+  Value steps = Apply(Function::kRoundEven, scaled);
+  if (zero) steps = steps + Convert(zero, steps.type());
+  const double range = std::ldexp(1, BitWidth(type));
+  const double lowest = IsSigned(type) ? -range / 2 : 0;
+  const Value clamped = Clamp(steps, lowest, lowest + range - 1);
+  // Only weights are stored two to a byte.
+  if (BitWidth(type) == 4) type = IsSigned(type) ? ElementType::i8 : ElementType::u8;
+  return Convert(clamped, type);
+}
+
+Value Centred(Value x, Value zero, ElementType type) {
+  return zero ? Convert(x, type) - Convert(zero, type) : Convert(x, type);
+}
+
+Value IntegerProduct(Value a, Value a_zero, Value b, Value b_zero) {
+  return MatMul(Centred(a, PerAxis(a_zero, a, -2), kAccumulator),
+                Centred(b, PerAxis(b_zero, b, -1), kAccumulator));
+}
+
+Quantization QuantizeDynamically(Value x) {
+  const Ints all = AxisRange(0, x.rank());
+  const Value low = Apply(Function::kMin, Reduce(Reduction::kMin, x, all, false), 0.0);
+  const Value high = Apply(Function::kMax, Reduce(Reduction::kMax, x, all, false), 0.0);
+  const Value scale = Select(Apply(Function::kEqual, low, high), 1.0, (high - low) / 255.0);
+  const Value zero = Saturate(-low / scale, {}, ElementType::u8);
+  return {Saturate(x / scale, zero, ElementType::u8), scale, zero};
+}
+
 }  // namespace tonnage::onnx

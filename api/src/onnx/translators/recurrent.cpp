@@ -4,7 +4,7 @@
 #include <cctype>
 
 #include "graph/decompose/rearrange.hpp"
-#include "onnx/translators/support.hpp"
+#include "onnx/translators/quantization.hpp"
 
 namespace tonnage::onnx {
 namespace {
@@ -78,13 +78,24 @@ Value UnlessZero(Value x) {
   return x && x.IsKnown() && std::ranges::all_of(x.Floats(), is_zero) ? Value() : x;
 }
 
+// Input 1 or 2 of one direction. ONNX Runtime's quantised layer has them transposed, and their
+// scales and zero points as further inputs.
+Value WeightsOf(Translation& t, int input, int direction) {
+  const Value weights = Pick(t.Input(input), 0, direction);
+  if (IsFloat(weights.type())) return weights;
+  const auto numbers = [&](int index) { return Pick(t.Input(index), 0, direction); };
+  const Value steps = Centred(weights, numbers(7 + 2 * input), ElementType::f32);
+  return Transpose(steps * numbers(6 + 2 * input), {1, 0});
+}
+
 RecurrentLayer LayerOf(Translation& t, Cell cell, int direction) {
   const int batch_first = t.Flag("layout") ? 1 : 0;
   const auto part = [&](int input, int axis) {
     const Value all = t.OptionalInput(input);
     return all ? Pick(all, axis, direction) : all;
   };
-  RecurrentLayer layer{cell, SwapAxes(t.Input(0), 0, batch_first), part(1, 0), part(2, 0)};
+  RecurrentLayer layer{cell, SwapAxes(t.Input(0), 0, batch_first), WeightsOf(t, 1, direction),
+                       WeightsOf(t, 2, direction)};
   if (const Value biases = part(3, 0)) {
     layer.w_bias = Slice(biases, 0, 0, biases.dim(0) / 2);
     layer.r_bias = Slice(biases, 0, biases.dim(0) / 2, biases.dim(0));
@@ -118,9 +129,11 @@ void Recurrent(Translation& t) {
   if (kCell == Cell::kLstm) t.SetOutput(2, Stack(cells, batch_first));
 }
 
-const TranslatorTable kTable(Dialect::kOnnx, {{"GRU", Recurrent<Cell::kGru>},
-                                              {"LSTM", Recurrent<Cell::kLstm>},
-                                              {"RNN", Recurrent<Cell::kRnn>}});
+const TranslatorTable kTable(Dialect::kOnnx,
+                             {{"GRU", Recurrent<Cell::kGru>},
+                              {"LSTM", Recurrent<Cell::kLstm>},
+                              {"RNN", Recurrent<Cell::kRnn>},
+                              {"com.microsoft.DynamicQuantizeLSTM", Recurrent<Cell::kLstm>}});
 
 }  // namespace
 }  // namespace tonnage::onnx

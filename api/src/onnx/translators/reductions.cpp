@@ -66,9 +66,7 @@ void AlongSoftmaxAxis(Translation& t, const Operation& operation) {
   const Value x = t.Input(0);
   if (t.version() >= 13) return t.SetOutput(operation(x, x.Axis(t.Int("axis", -1))));
   const int axis = x.Axis(t.Int("axis", 1));
-  Shape flat(x.shape().begin(), x.shape().begin() + axis);
-  flat.push_back(CountAxes(x.shape(), axis, x.rank()));
-  t.SetOutput(Reshape(operation(Reshape(x, flat), axis), x.shape()));
+  t.SetOutput(Reshape(operation(FlattenFrom(x, axis), axis), x.shape()));
 }
 
 template <bool kLog>

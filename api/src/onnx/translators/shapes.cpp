@@ -126,13 +126,10 @@ void CenterCropPad(Translation& t) {
   t.SetOutput(Pad(x, before, after, ops::PadMode::kConstant));
 }
 
-void DepthToSpaceOp(Translation& t) {
+template <Value (*kMove)(Value, std::int64_t, bool)>
+void MoveBlocks(Translation& t) {
   const bool blocks_first = Choose<bool>(t, "mode", {{"DCR", true}, {"CRD", false}});
-  t.SetOutput(DepthToSpace(t.Input(0), t.Int("blocksize"), blocks_first));
-}
-
-void SpaceToDepthOp(Translation& t) {
-  t.SetOutput(SpaceToDepth(t.Input(0), t.Int("blocksize"), true));
+  t.SetOutput(kMove(t.Input(0), t.Int("blocksize"), blocks_first));
 }
 
 // An optional that is not an input of the model is a plain tensor, or is left out.
@@ -144,7 +141,7 @@ void OptionalGetElement(Translation& t) { t.SetOutput(t.Input(0)); }
 
 const TranslatorTable kTable(Dialect::kOnnx, {{"CenterCropPad", CenterCropPad},
                                               {"Concat", ConcatOp},
-                                              {"DepthToSpace", DepthToSpaceOp},
+                                              {"DepthToSpace", MoveBlocks<DepthToSpace>},
                                               {"Expand", ExpandOp},
                                               {"Flatten", Flatten},
                                               {"OptionalGetElement", OptionalGetElement},
@@ -154,7 +151,7 @@ const TranslatorTable kTable(Dialect::kOnnx, {{"CenterCropPad", CenterCropPad},
                                               {"Shape", ShapeOp},
                                               {"Size", Size},
                                               {"Slice", SliceOp},
-                                              {"SpaceToDepth", SpaceToDepthOp},
+                                              {"SpaceToDepth", MoveBlocks<SpaceToDepth>},
                                               {"Split", SplitOp},
                                               {"Squeeze", SqueezeOp},
                                               {"Tile", TileOp},

@@ -22,6 +22,23 @@ ElementType TypeAttribute(Translation& t, std::string_view name,
 /// The attributes strides, dilations, pads and auto_pad.
 WindowSpec WindowOf(Translation& t);
 
+/// The outputs of ops::Pool, by those attributes, kernel_shape and ceil_mode.
+std::vector<Value> Pooled(Translation& t, ops::Pooling pooling, Value x);
+Value AveragePooled(Translation& t, Value x);
+
+/// The matrix, transposed if the attribute says so.
+Value GemmOperand(Translation& t, Value matrix, std::string_view transposed);
+/// What Gemm makes of inputs 0 to 2.
+Value GemmOf(Translation& t);
+
+/// Refuses a node that has any input from `first` on, or sets any of these attributes.
+void RefuseExtras(Translation& t, int first, std::initializer_list<std::string_view> flags = {});
+
+inline Value Flat(Value x) { return Reshape(x, {x.count()}); }
+/// With all the axes from `axis` on as one.
+Value FlattenFrom(Value x, int axis);
+
+inline Value PlusOptional(Value x, Value addend) { return addend ? x + addend : x; }
 /// Adds a bias [c], if there is one, to [n, c, ...].
 Value AddChannelBias(Value x, Value bias);
 

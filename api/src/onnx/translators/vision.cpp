@@ -45,7 +45,7 @@ std::vector<ResizeTarget> TargetsBySize(Translation& t, const Ints& axes, const 
     scales.push_back(static_cast<double>(sizes[i]) / x.dim(axes[i]));
   }
   const std::string policy = t.Text("keep_aspect_ratio_policy", "stretch");
-  if (policy == "stretch") return targets;
+  if (policy == "stretch" || axes.empty()) return targets;
   Require(policy == "not_larger" || policy == "not_smaller", "'{}' is not an aspect policy",
           policy);
   const double scale = policy == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales);
@@ -76,6 +76,8 @@ void ResizeOp(Translation& t) {
                   t.Flag("antialias"),
                   t.Flag("exclude_outside"),
                   t.Float("extrapolation_value", 0)};
+  // Opset 19 spelt this out. Before it, exporters and runtimes agree on the whole number.
+  spec.fractional_sizes = t.version() >= 19;
   if (spec.coordinates == CoordinateMode::kCropAndResize) {
     const std::vector<double> roi = t.Input(1).Floats();
     Require(roi.size() == 2 * axes.size(), "The roi has {} numbers for {} axes", roi.size(),

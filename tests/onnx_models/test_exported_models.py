@@ -1,0 +1,44 @@
+"""Networks from both of PyTorch's exporters, against ONNX Runtime."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx_builders import run_onnxruntime
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
+
+TOLERANCES = {"f32": 1e-3, "f16": 2e-2}
+# What that exporter cannot write.
+UNEXPORTABLE = {("mask_rcnn", "dynamo")}
+# Rounding changes which boxes these keep.
+F32_ONLY = {"mask_rcnn"}
+
+
+def pytest_generate_tests(metafunc):
+    # Importing PyTorch takes seconds, which the default tests should not pay.
+    names = ["all"]
+    if metafunc.config.option.markexpr != "not slow":
+        for module in ["torchvision", "transformers", "onnxscript"]:
+            pytest.importorskip(module)
+        names = list(__import__("architectures").ARCHITECTURES)
+    cases = [(name, exporter) for name in names for exporter in ["torchscript", "dynamo"]]
+    metafunc.parametrize(("name", "exporter"), [c for c in cases if c not in UNEXPORTABLE])
+
+
+def errors(runner, path, inputs, precision):
+    expected = run_onnxruntime(onnx.load(path), inputs)
+    actual = runner.run(path, inputs.values(), INFERENCE_PRECISION_HINT=precision)
+    assert [got.shape for got in actual] == [wanted.shape for wanted in expected]
+    return [
+        np.linalg.norm(got.astype(float) - wanted) / max(np.linalg.norm(wanted), 1e-30)
+        for got, wanted in zip(actual, expected, strict=True)
+    ]
+
+
+def test_architecture(runner, tmp_path, name, exporter):
+    import architectures
+
+    path = tmp_path / "model.onnx"
+    inputs = architectures.export(name, exporter == "dynamo", path)
+    for precision in ["f32"] if name in F32_ONLY else TOLERANCES:
+        assert np.max(errors(runner, path, inputs, precision)) < TOLERANCES[precision], precision
