@@ -5,6 +5,7 @@ add_dependencies(case_runner tonnage_opencl_plugin)
 add_library(opencl_watch SHARED opencl_watch/opencl_watch.cpp)
 target_include_directories(opencl_watch PUBLIC .)
 target_link_libraries(opencl_watch PRIVATE ${CMAKE_DL_LIBS})
+add_subdirectory(fuzz)
 
 find_package(GTest)
 if(NOT GTest_FOUND)

@@ -81,6 +81,14 @@ def cli(build_dir, device, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def runner():
+    """Runs many small models in one process."""
+    instance = importlib.import_module("case_runner").CaseRunner()
+    yield instance
+    assert instance.close() == 0
+
+
+@pytest.fixture(scope="session")
 def example_models():
     """The folder of digits_cnn.xml, digits_mlp.onnx and their samples."""
     return ROOT / "examples" / "models"

@@ -85,7 +85,9 @@ void RoiAlign(Translation& t) {
       .samples = t.Int("sampling_ratio"),
       .pooling = Lookup<ops::RoiPooling>(t, "mode", {{"avg", kAverage}, {"max", kMaxOfSamples}}),
       .at_least_one_pixel = Word(t, "aligned_mode", "asymmetric") == "asymmetric"};
-  t.SetOutput(Emit(op, {t.Input(0), t.Input(1) * scale + shift, t.Input(2)}));
+  const Value pooled = Emit(op, {t.Input(0), t.Input(1) * scale + shift, t.Input(2)});
+  // OpenVINO's maximum starts from zero.
+  t.SetOutput(op.pooling == kAverage ? pooled : Apply(Function::kRelu, pooled));
 }
 
 const TranslatorTable kTable(Dialect::kIr, {

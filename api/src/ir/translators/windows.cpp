@@ -58,6 +58,9 @@ void BackpropData(Translation& t) {
   const Shape extents = IntsOr(t, 2, {});
   const bool is_same = spec.auto_pad == AutoPad::kSameUpper || spec.auto_pad == AutoPad::kSameLower;
   if (is_same && !extents.empty()) {
+    // Here an odd element is cut from the other end than in ONNX.
+    spec.auto_pad =
+        spec.auto_pad == AutoPad::kSameUpper ? AutoPad::kSameLower : AutoPad::kSameUpper;
     return t.SetOutput(ConvolveTransposed(t.Input(0), weights, spec, groups, extra, extents));
   }
   // Without output extents to aim for, automatic padding is none.
@@ -120,8 +123,22 @@ std::vector<Value> PoolBy(Translation& t, Pooling pooling) {
 }
 
 void AvgPool(Translation& t) {
-  const bool excludes = t.Flag("exclude-pad", t.Flag("exclude_pad"));
-  t.SetOutput(PoolBy(t, excludes ? Pooling::kAverage : Pooling::kAverageWithPads)[0]);
+  const Value without_pads = PoolBy(t, Pooling::kAverage)[0];
+  if (t.Flag("exclude-pad", t.Flag("exclude_pad")) || without_pads.count() == 0) {
+    return t.SetOutput(without_pads);
+  }
+  // OpenVINO counts what a window overhangs too, so that becomes padding.
+  const Value x = t.Input(0);
+  ops::Pool pool{Pooling::kAverageWithPads, Extents(t, "kernel")};
+  ops::Window& window = pool.window = ResolveWindow(WindowOf(t), x.shape(), pool.kernel);
+  pool.output.assign(without_pads.shape().begin() + 2, without_pads.shape().end());
+  for (std::size_t i = 0; i < pool.output.size(); ++i) {
+    const std::int64_t end =
+        (pool.output[i] - 1) * window.strides[i] + (pool.kernel[i] - 1) * window.dilations[i] + 1;
+    window.pads_after[i] =
+        std::max(window.pads_after[i], end - window.pads_before[i] - x.dim(i + 2));
+  }
+  t.SetOutput(Emit(pool, {x}));
 }
 
 void MaxPool(Translation& t) {

@@ -1,0 +1,14 @@
+# The sources are in every build, so that they keep compiling. scripts/fuzz links them.
+set(command ${PROJECT_SOURCE_DIR}/tools/tonnage)
+add_library(fuzz_targets OBJECT mutators.cpp targets.cpp)
+target_include_directories(fuzz_targets PRIVATE ${command})
+target_include_directories(fuzz_targets SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_link_libraries(fuzz_targets PUBLIC tonnage_opencl_plugin)
+
+if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+  add_executable(fuzzer ${command}/data/elements.cpp ${command}/data/image.cpp
+    ${command}/data/npy.cpp ${command}/files.cpp ${command}/terminal.cpp)
+  target_include_directories(fuzzer PRIVATE ${command})
+  target_link_libraries(fuzzer PRIVATE fuzz_targets ${STB_LIBRARY})
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+endif()
