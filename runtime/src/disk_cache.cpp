@@ -44,6 +44,7 @@ DiskCache::DiskCache(std::string directory, std::uint64_t capacity)
     : directory_(std::move(directory)), capacity_(capacity) {}
 
 std::string DiskCache::DefaultDirectory() {
+  if (const char* chosen = std::getenv("TONNAGE_CACHE_DIR")) return chosen;
   const char* cache = std::getenv("XDG_CACHE_HOME");
   if (cache && *cache) return std::string(cache) + "/tonnage";
   const char* home = std::getenv("HOME");

@@ -16,7 +16,7 @@ class DiskCache {
   /// An empty `directory` gives a cache that holds nothing.
   explicit DiskCache(std::string directory, std::uint64_t capacity = kDefaultCapacity);
 
-  /// $XDG_CACHE_HOME/tonnage or ~/.cache/tonnage; empty if there is no home.
+  /// $TONNAGE_CACHE_DIR, $XDG_CACHE_HOME/tonnage or ~/.cache/tonnage; empty if there is no home.
   static std::string DefaultDirectory();
 
   std::optional<std::string> Load(const std::string& key) const;
