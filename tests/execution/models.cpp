@@ -132,8 +132,11 @@ CNNNetwork Convolutional() {
 
 CNNNetwork Transformer(const std::string& length) {
   Ir ir;
+  const int x = ir.Input("x", "i64", "1," + length);
+  const int end = ir.Op("Gather", {ir.Op("ShapeOf", {x}), ir.Ints({1}), ir.Int(0)});
+  const int positions = ir.Op("Slice", {ir.Weights({100, 64}), ir.Ints({0}), end, ir.Ints({1})});
   const int tokens =
-      ir.Op("Gather", {ir.Weights({50, 64}), ir.Input("x", "i64", "1," + length), ir.Int(0)});
+      ir.Op("Add", {ir.Op("Gather", {ir.Weights({50, 64}), x, ir.Int(0)}), positions});
   const auto reshape = [&](int value, const Shape& shape) {
     return ir.Op("Reshape", {value, ir.Ints(shape)}, R"(special_zero="true")");
   };

@@ -30,7 +30,7 @@ struct Dense {
 
 /// Two convolutions and a pooling, from [1, 8, 12, 12].
 CNNNetwork Convolutional();
-/// An embedding and one encoder block, from i64 tokens below 50, of the shape [1, length].
+/// Embeddings and one encoder block, from up to 100 i64 tokens below 50, as [1, length].
 CNNNetwork Transformer(const std::string& length);
 /// The places of the elements of x [16] that are not zero: a size that the input's bounds.
 CNNNetwork PlacesOfNonZeros();
