@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 from onnx.helper import make_node
 from onnx_builders import Weight, check, make_model, normal, one_op
 
@@ -51,6 +52,17 @@ def test_a_variance_that_is_spelt_out(runner):
         make_node("Sqrt", ["variance"], ["y"]),
     ]
     check_after_a_product(runner, nodes, 1000, weights={"axes": [1]})
+
+
+def test_rotary_angles_keep_their_precision(runner):
+    nodes = [
+        make_node("Cast", ["positions"], ["p"], to=TensorProto.FLOAT),
+        make_node("MatMul", ["frequencies", "p"], ["angles"]),
+        make_node("Cos", ["angles"], ["y"]),
+    ]
+    inputs = {"positions": np.arange(3000, 3009)[None]}
+    model = make_model(nodes, inputs, ["y"], {"frequencies": normal(16, 1)})
+    check(runner, (model, inputs), None, 2e-3, INFERENCE_PRECISION_HINT="f16")
 
 
 def test_long_sums_of_an_f16_model_are_made_in_f32(runner):

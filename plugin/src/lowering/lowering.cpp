@@ -74,7 +74,8 @@ int Lowering::VectorWidth(std::initializer_list<Tensor> tensors) const {
     if (tensor.type == ElementType::f16) width = 8;
   }
   if (!GpuShaped()) {
-    return std::bit_floor<unsigned>(Tuned("cpu.width", std::clamp(device().float_vector_width, 4, 16), 4, 16));
+    return std::bit_floor<unsigned>(
+        Tuned("cpu.width", std::clamp(device().float_vector_width, 4, 16), 4, 16));
   }
   const bool aligned = std::ranges::all_of(tensors, [&](const Tensor& tensor) {
     return tensor.Rank() > 0 && tensor.shape.back() % width == 0 && tensor.RowsAlignTo(width);
@@ -110,7 +111,8 @@ bool Lowering::IsGraphOutput(int index) const { return graph_outputs_[node_.outp
 ElementType Lowering::StorageType(const Tensor& source) const {
   const ElementType declared = OutputType().type;
   const bool follows = IsF32OrF16(declared) && source.type == options().precision;
-  return follows && !IsGraphOutput() ? source.type : declared;
+  // A scalar saves nothing in f16, and is often a scale too small for it.
+  return follows && !IsGraphOutput() && OutputType().Rank() > 0 ? source.type : declared;
 }
 
 Tensor Lowering::Allocate(ElementType type, const Shape& shape, const Axes& order) {

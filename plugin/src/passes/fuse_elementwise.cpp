@@ -83,8 +83,16 @@ class Fuser {
 
   bool IsReadOnlyBy(ValueId value, const std::vector<const Node*>& nodes) const {
     return !index_.IsOutput(value) &&
-           std::ranges::all_of(index_.Readers(value),
-                               [&](const Node* reader) { return std::ranges::count(nodes, reader); });
+           std::ranges::all_of(index_.Readers(value), [&](const Node* reader) {
+             return std::ranges::count(nodes, reader);
+           });
+  }
+
+  /// Squares leave the range of f16 long before their roots do, so a norm's are not stored in it.
+  bool IsSummedSquare(const Node& node) const {
+    const auto reduces = [](const Node* reader) { return reader->op.As<ops::Reduce>() != nullptr; };
+    return FunctionOf(node) == Function::kMul && node.inputs[0] == node.inputs[1] &&
+           std::ranges::any_of(index_.Readers(node.outputs[0]), reduces);
   }
 
   /// The axis of the head's result that its kernel calls columns, from the end.
@@ -145,7 +153,7 @@ class Fuser {
       if (!Extend(*next, index_.Info(result).type, *from_end, known, roles)) break;
       run.push_back(next);
       last = next->outputs[0];
-      if (waiting.empty() && FunctionOf(*next)) best = run;
+      if (waiting.empty() && FunctionOf(*next) && !IsSummedSquare(*next)) best = run;
     }
     if (best.empty()) return;
 
@@ -195,8 +203,12 @@ class Fuser {
       }
     }
     const std::vector<ValueId> operands = OperandsOf(group);
-    Replace(group,
-            {Map{ExpressionOf(index_, group, operands), type}, operands, last.outputs, last.layer});
+    Expression expression = ExpressionOf(index_, group, operands);
+    if (type.type == ElementType::f32 && IsSummedSquare(last)) {
+      const int square = static_cast<int>(expression.terms.size()) - 1;
+      expression.terms.push_back({.function = Function::kConvert, .arguments = {square}});
+    }
+    Replace(group, {Map{std::move(expression), type}, operands, last.outputs, last.layer});
   }
 
   GraphIndex index_;

@@ -69,7 +69,8 @@ class Sampler {
   ValueId variable() const { return variable_; }
 
   Constant Evaluate(ValueId value) const {
-    if (value == variable_) return Constant::FromFloats({ElementType::f64, {kPoints.size()}}, kPoints);
+    if (value == variable_)
+      return Constant::FromFloats({ElementType::f64, {kPoints.size()}}, kPoints);
     if (const auto number = index_.Scalar(value)) {
       return Constant::FromFloats({ElementType::f64, {}}, std::array{*number});
     }
@@ -128,13 +129,19 @@ Value MatchGelu(Rewriter& rewriter, const Node& node) {
   if (!sampler.Accepts(node) || rewriter.ShapeOf(sampler.variable()) != type.shape) return {};
   const std::vector<double> values = sampler.Evaluate(node.outputs[0]).Floats();
   for (const Function gelu : {kGelu, kGeluTanh}) {
-    const auto exact = Constant::Apply(ops::Elementwise{gelu}, {sampler.Evaluate(sampler.variable())});
+    const auto exact =
+        Constant::Apply(ops::Elementwise{gelu}, {sampler.Evaluate(sampler.variable())});
     const auto close = [](double a, double b) { return std::abs(a - b) < 1e-5; };
     if (std::ranges::equal(values, exact.value().Floats(), close)) {
       return Apply(gelu, rewriter[sampler.variable()]);
     }
   }
   return {};
+}
+
+Value MatchOuterProduct(Rewriter& rewriter, const Node& node) {
+  if (!node.op.As<graph::ops::MatMul>() || rewriter.ShapeOf(node.inputs[0]).back() != 1) return {};
+  return rewriter[node.inputs[0]] * rewriter[node.inputs[1]];
 }
 
 Value MatchSmallPower(Rewriter& rewriter, const Node& node) {

@@ -7,9 +7,9 @@ namespace tonnage::plugin {
 graph::Graph RecognisePatterns(const graph::Graph& graph) {
   return Rewriter::Run(graph, [](Rewriter& rewriter, const Node& node) {
     for (const auto match :
-         {MatchAttention, MatchNorm, MatchGelu, MatchSmallPower, MatchPaddedConvolution,
-          MatchTransposedConvolution, MatchVolumeConvolution, MatchScaledIntegerProduct,
-          MatchQuantizedLookup, MatchGlobalPool}) {
+         {MatchAttention, MatchNorm, MatchGelu, MatchSmallPower, MatchOuterProduct,
+          MatchPaddedConvolution, MatchTransposedConvolution, MatchVolumeConvolution,
+          MatchScaledIntegerProduct, MatchQuantizedLookup, MatchGlobalPool}) {
       if (const Value value = match(rewriter, node)) return value;
     }
     return Value();

@@ -9,6 +9,8 @@ Value MatchAttention(Rewriter& rewriter, const Node& node);
 Value MatchNorm(Rewriter& rewriter, const Node& node);
 Value MatchGelu(Rewriter& rewriter, const Node& node);
 Value MatchSmallPower(Rewriter& rewriter, const Node& node);
+/// Rotary embeddings multiply positions by frequencies so, and f16 is too coarse for the angles.
+Value MatchOuterProduct(Rewriter& rewriter, const Node& node);
 Value MatchPaddedConvolution(Rewriter& rewriter, const Node& node);
 Value MatchTransposedConvolution(Rewriter& rewriter, const Node& node);
 Value MatchVolumeConvolution(Rewriter& rewriter, const Node& node);
