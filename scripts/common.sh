@@ -10,7 +10,7 @@ jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 export TONNAGE_BUILD_DIR=$build
 
 build_packages=(
-  g++ cmake ninja-build ocl-icd-opencl-dev opencl-clhpp-headers pocl-opencl-icd libcli11-dev
+  g++ cmake make ninja-build ocl-icd-opencl-dev pocl-opencl-icd libcli11-dev
   libfmt-dev libprotozero-dev libpugixml-dev libstb-dev libxxhash-dev nlohmann-json3-dev
 )
 test_packages=(libgtest-dev libgmock-dev pkg-config python3-dev python3-venv)
