@@ -1,7 +1,10 @@
 """`tonnage bench` takes benchmark_app's flags. These tests check what ran, never how fast."""
 
+import contextlib
 import json
+import os
 import re
+import subprocess
 
 import numpy as np
 import pytest
@@ -37,6 +40,20 @@ def test_the_figures_agree_with_each_other(cli, tmp_path):
 
 def test_a_time_limit_is_a_minimum(cli, model):
     assert cli.json("bench", "-m", model, "-t", "0.2")["duration_ms"] >= 200
+
+
+def test_progress_shows_only_on_a_terminal_and_is_wiped(cli, model):
+    arguments = ["bench", "-m", model, "-d", cli.device, "-t", "0.8"]
+    screen, terminal = os.openpty()
+    with subprocess.Popen([cli.path, *arguments], stdout=subprocess.DEVNULL, stderr=terminal):
+        os.close(terminal)
+        shown = b""
+        with contextlib.suppress(OSError):  # how a terminal ends
+            while piece := os.read(screen, 4096):
+                shown += piece
+    os.close(screen)
+    assert re.search(rb"timing +\[#+ *\] +\d+%", shown) and shown.endswith(b"\r\x1b[K")
+    assert "timing" not in cli(*arguments).stderr
 
 
 def test_streams_requests_and_api(cli, model):
