@@ -58,6 +58,16 @@ TEST_F(Shapes, BoundsAreReservedAtLoad) {
               ThrowsMessage<InvalidArgument>(HasSubstr("[1..40,128]")));
 }
 
+TEST_F(Shapes, ABoundThatTakesAWholeTableNeedsNoOtherWeightsBelowIt) {
+  const CNNNetwork model = Transformer("1..100");
+  const std::uint64_t bytes = Estimate(model).device_bytes;
+  InferRequest request =
+      Load(model, {{"MEMORY_BUDGET", std::to_string(bytes)}}).CreateInferRequest();
+  for (const std::int64_t length : {99, 1, 100, 16})
+    EXPECT_NO_THROW(Infer(request, Tokens(length)));
+  EXPECT_EQ(Device().device_bytes, bytes);
+}
+
 TEST_F(Shapes, AShapePastTheBudgetIsRefusedAndSmallerOnesGoOn) {
   const Dense model = {.rows = "?"};
   const MemoryEstimate unbounded = Estimate(model.Read());

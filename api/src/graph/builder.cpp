@@ -223,7 +223,10 @@ std::vector<Value> Builder::Add(const Op& op, const std::vector<Value>& inputs) 
     for (auto& type : types) outputs.push_back(Const(Constant::FromBytes(std::move(type), {})));
     return outputs;
   }
-  if (!inputs.empty() && IsNoOp(op, input_types[0], types[0])) return {inputs[0]};
+  // A part of a weight that a dynamic shape selects is no weight, even where it is the whole.
+  const bool selects = state_->read_varying && (op.As<ops::Slice>() || op.As<ops::Expand>()) &&
+                       inputs[0].info().constant && !inputs[0].info().varying;
+  if (!inputs.empty() && !selects && IsNoOp(op, input_types[0], types[0])) return {inputs[0]};
   if (std::ranges::any_of(input_types, is_empty)) {
     if (op.As<ops::Concat>()) {
       std::vector<Value> parts = inputs;

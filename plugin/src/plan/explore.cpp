@@ -137,6 +137,24 @@ bool HasFixedOutputs(const std::vector<StageNodePtr>& nodes) {
   return true;
 }
 
+/// Extents of 1 can change the kernels, and with them the weights, so bounds are tried at both
+/// ends.
+void AddSmallestShapes(const StageCompiler& compiler, Explorer& explorer) {
+  const graph::Model& model = compiler.model();
+  graph::TraceInputs inputs{{}, std::vector<std::optional<Shape>>(model.variables.size())};
+  for (const graph::Port& port : model.inputs) {
+    Shape& shape = inputs.inputs.emplace_back();
+    for (const Dimension& bounds : port.shape.value_or(PartialShape())) {
+      shape.push_back(std::clamp<std::int64_t>(1, bounds.min, bounds.max));
+    }
+  }
+  try {
+    explorer.Run(compiler, inputs, true);
+  } catch (const InvalidArgument&) {
+    // Bounds may be wider than what the model can take.
+  }
+}
+
 /// Plans at DATA_SHAPE just as an inference at those shapes would, after loading.
 void AddDataShapes(const StageCompiler& compiler, const graph::TraceInputs& inputs,
                    Explorer& explorer) {
@@ -164,6 +182,7 @@ StageTree Explore(const StageCompiler& compiler, const Settings& settings) {
     explorer.Run(compiler, GivenInputs(model, settings.data_shapes), true);
   } else {
     if (const auto guess = graph::GuessInputs(model)) explorer.Run(compiler, *guess, bounded);
+    if (bounded && !explorer.nodes.empty()) AddSmallestShapes(compiler, explorer);
     if (!settings.data_shapes.empty()) {
       AddDataShapes(compiler, GivenInputs(model, settings.data_shapes), explorer);
     } else {
