@@ -40,6 +40,13 @@ enum : std::uint8_t { kName = 1, kInt, kFloat, kText, kInts, kFloats, kTexts, kC
 }
 // clang-format on
 
+/// Whether a config key means the same on another machine. The rest are not written, and not read
+/// either, so that no file can name a path or set the budget of a whole device.
+inline bool IsPortable(std::string_view key) {
+  return key != "CACHE_DIR" && key != "DEVICE_MEMORY_BUDGET" && key != "DEVICE_PROFILE" &&
+         key != "FORCE_KERNELS" && !key.starts_with("TUNING");
+}
+
 graph::ImportedModel Read(const files::MappedFile& file);
 
 /// Takes the bytes of one exported network from a stream, and no more.

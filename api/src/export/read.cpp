@@ -117,6 +117,7 @@ class Reader {
       // clang-format on
     }
     if (model.outputs.empty()) RejectDamaged("it has no outputs");
+    std::erase_if(result.config, [](const auto& setting) { return !IsPortable(setting.first); });
     ResolveTranslators(nodes);
     model.tensors = std::make_shared<const std::vector<SourceTensor>>(std::move(tensors));
     model.nodes = std::make_shared<const std::vector<SourceNode>>(std::move(nodes));

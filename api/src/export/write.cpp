@@ -83,6 +83,7 @@ class Writer {
       for (const SourceTensor& tensor : *model.tensors) writer.add_message(kTensor, Encode(tensor));
       for (const SourceNode& node : *model.nodes) writer.add_message(kNode, Encode(node));
       for (const auto& setting : config) {
+        if (!IsPortable(setting.first)) continue;
         writer.add_message(kSetting, Message([&](pbf_writer& pair) {
                              pair.add_string(setting_field::kKey, setting.first);
                              pair.add_string(setting_field::kValue, setting.second);

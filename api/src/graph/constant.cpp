@@ -95,8 +95,8 @@ std::optional<Constant> ReduceNow(const ops::Reduce& op, const Constant& input) 
   const TensorType type = op.Infer({input.type()}).front();
   Axes order(type.Rank());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_partition(order,
-                                [&](int axis) { return !std::ranges::count(op.axes, axis); });
+  std::stable_partition(order.begin(), order.end(),
+                        [&](int axis) { return !std::ranges::count(op.axes, axis); });
   const auto rows = Constant::Apply(ops::Transpose{order}, {input});
   if (!rows) return std::nullopt;
   std::vector<std::byte> result(type.Bytes());

@@ -204,8 +204,9 @@ Value Normalize(Value x, const Ints& axes, double epsilon, bool centre) {
     return x / Apply(Function::kSqrt, Reduce(Reduction::kMean, x * x, axes, true) + epsilon);
   }
   Ints order = AllAxes(x);
-  std::ranges::stable_partition(
-      order, [&](std::int64_t axis) { return !std::ranges::binary_search(sorted, axis); });
+  std::stable_partition(order.begin(), order.end(), [&](std::int64_t axis) {
+    return !std::ranges::binary_search(sorted, axis);
+  });
   Ints back(order.size());
   for (int axis = 0; axis < x.rank(); ++axis) back[order[axis]] = axis;
   const int first_axis = x.rank() - static_cast<int>(sorted.size());

@@ -100,7 +100,7 @@ void Network::ResetPeakMemory() { engine_.ledger().ResetPeaks(account()); }
 void Network::ReleaseMemory() { streams_.Release(); }
 
 void Network::Export(std::ostream& stream) const {
-  graph::ExportModel(plan_.compiler.model(), Portable(plan_.settings.given), stream);
+  graph::ExportModel(plan_.compiler.model(), plan_.settings.given, stream);
 }
 
 }  // namespace tonnage::plugin

@@ -21,7 +21,7 @@ Axes ReductionOrder(const Tensor& in, const Axes& axes) {
     runs += !is_kept(axis) && !in_run;
     in_run = !is_kept(axis);
   }
-  if (runs > 1) std::ranges::stable_partition(order, is_kept);
+  if (runs > 1) std::stable_partition(order.begin(), order.end(), is_kept);
   return order;
 }
 

@@ -209,12 +209,4 @@ std::vector<std::string> ConfigKeys() {
   return names;
 }
 
-Config Portable(Config config) {
-  for (const char* key : {"CACHE_DIR", "DEVICE_MEMORY_BUDGET", "DEVICE_PROFILE", "FORCE_KERNELS",
-                          "TUNING", "TUNING_FILE"}) {
-    config.erase(key);
-  }
-  return config;
-}
-
 }  // namespace tonnage::plugin

@@ -43,7 +43,4 @@ std::string ConfigValue(const Settings& settings, const std::string& name);
 
 std::vector<std::string> ConfigKeys();
 
-/// The entries that mean the same in another process or on another machine.
-Config Portable(Config config);
-
 }  // namespace tonnage::plugin
