@@ -152,6 +152,12 @@ Constant Constant::Generated(TensorType type, std::string_view recipe, Generator
 std::optional<Constant> Constant::Apply(const Op& op, const std::vector<Constant>& inputs) {
   if (const auto* iota = op.As<ops::Iota>()) return Count(*iota);
   if (const auto* reduce = op.As<ops::Reduce>()) return ReduceNow(*reduce, inputs.at(0));
+  // One key for all ways to reshape a weight, so that plans for different shapes share it.
+  if (op.As<ops::Reshape>()) {
+    const Recipe& input = *inputs.at(0).recipe_;
+    if (op.Infer({input.type}).front() == input.type) return inputs[0];
+    if (input.op && input.op->As<ops::Reshape>()) return Apply(op, {Constant(input.inputs[0])});
+  }
   Hasher hasher(op.Name());
   if (!HashAttributes(op, hasher)) return std::nullopt;
   TensorTypes types;

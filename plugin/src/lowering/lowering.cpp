@@ -124,6 +124,11 @@ void Lowering::SetOutput(int index, Tensor tensor) {
   tensors_[node_.outputs.at(index)] = std::move(tensor);
 }
 
+std::optional<Tensor> Lowering::Destination() const {
+  const Tensor& tensor = tensors_[node_.outputs[0]];
+  return tensor.storage >= 0 ? std::optional(tensor) : std::nullopt;
+}
+
 void Lowering::AllowInPlace(const Tensor& out, const Tensor& in) { stage_.AllowInPlace(out, in); }
 
 Tensor Lowering::Dense(const Tensor& tensor, ElementType type) {
@@ -174,7 +179,8 @@ void Lowering::Copy(const Tensor& from, const Tensor& to) {
 }
 
 void Lowering::CopyOrPlace(const Tensor& from, const Tensor& to) {
-  if (!options().reuse_memory || !stage_.Place(from, to)) Copy(from, to);
+  const bool is_there = from.storage == to.storage && from.offset == to.offset;
+  if (!is_there && (!options().reuse_memory || !stage_.Place(from, to))) Copy(from, to);
 }
 
 }  // namespace tonnage::plugin

@@ -45,6 +45,8 @@ class Lowering {
   /// Activation memory whose axes lie in `order`, by default row-major.
   Tensor Allocate(ElementType type, const Shape& shape, const Axes& order = {});
   void SetOutput(int index, Tensor tensor);
+  /// Where output 0 must go, if it is, or is a part of, a concatenation that is built in place.
+  std::optional<Tensor> Destination() const;
   /// Says that the last launch also works with `out` in the memory of `in`, should that die there.
   void AllowInPlace(const Tensor& out, const Tensor& in);
 

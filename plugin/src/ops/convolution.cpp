@@ -20,7 +20,9 @@ Operands PrepareOperands(Lowering& lowering) {
   const auto& [declared, shape] = lowering.OutputType();
   const Axes order = OrderWithLast(static_cast<int>(shape.size()), 1);
   const ElementType type = IsF32OrF16(declared) ? lowering.options().precision : declared;
-  const Tensor out = lowering.Allocate(type, Permute(shape, order));
+  const auto destination = lowering.Destination();
+  const Tensor out =
+      destination ? destination->Permuted(order) : lowering.Allocate(type, Permute(shape, order));
   lowering.SetOutput(0, out.Permuted(Inverse(order)));
   return {lowering.View(0).Permuted(order), out, EpilogueOf(lowering, out, order)};
 }
@@ -47,9 +49,9 @@ Tensor WeightsByGroup(Lowering& lowering, std::int64_t groups, int channel_axis)
 void LowerDirectly(Lowering& lowering, const Operands& operands, const Tensor& w,
                    const ops::Window& window, bool transposed) {
   const std::int64_t groups = w.shape[0];
-  LaunchDirectProduct(lowering, {ByGroup(lowering, operands.in, groups), w,
-                                 ByGroup(lowering, operands.out, groups), window, transposed,
-                                 operands.epilogue, w.shape[1]});
+  LaunchDirectProduct(
+      lowering, {ByGroup(lowering, operands.in, groups), w, ByGroup(lowering, operands.out, groups),
+                 window, transposed, operands.epilogue, w.shape[1]});
 }
 
 /// A 1-D convolution is a 2-D one of height 1.
@@ -87,11 +89,12 @@ GemmProblem AsGemm(Lowering& lowering, const Operands& operands, const Tensor& w
   if (is_pointwise) {
     problem.a = lowering.Reshaped(operands.in, {1, problem.m, channels});
     problem.w = lowering.Reshaped(w, {1, problem.n, channels});
-    problem.out.strides = DenseStrides(problem.out.shape);
+    problem.out.strides[0] = problem.m * problem.out.strides[1];
   } else {
     problem.conv = conv;
     problem.a = lowering.Reshaped(operands.in, {images, height, width, problem.batch * channels});
-    problem.w = lowering.Reshaped(w, {problem.batch, problem.n, conv.kernel[0], conv.kernel[1], channels});
+    problem.w =
+        lowering.Reshaped(w, {problem.batch, problem.n, conv.kernel[0], conv.kernel[1], channels});
   }
   return problem;
 }

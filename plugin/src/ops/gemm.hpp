@@ -27,8 +27,8 @@ struct GemmProblem {
 
   Tensor a;  ///< [batch, m, k], or in a convolution [images, height, width, groups * channels]
   Tensor w;  ///< [batch or 1, n, k], or in a convolution [groups, n, ky, kx, channels]
-  /// [batch, m, n] in f32 or f16, which is also the precision to multiply in. It is aligned, and
-  /// dense but in a grouped convolution, where its strides are (n, groups * n, 1).
+  /// [batch, m, n] in f32 or f16, which is also the precision to multiply in. Its rows are
+  /// contiguous. They lie apart in a grouped convolution, and in a part of a concatenation.
   Tensor out;
 
   Epilogue epilogue;

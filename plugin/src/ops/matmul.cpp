@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "graph/ops.hpp"
@@ -8,11 +9,24 @@
 namespace tonnage::plugin {
 namespace {
 
+/// Rows that meet the same weights can be taken in the order in which they lie.
+Axes RowOrder(const Tensor& a) {
+  Axes order = a.MemoryOrder();
+  std::stable_partition(order.begin(), order.end(), [&](int axis) { return axis != a.Rank() - 1; });
+  return order;
+}
+
 void LowerMatMul(Lowering& lowering, const graph::ops::MatMul& op) {
-  const auto [declared, shape] = op.Infer({lowering.InputType(0), lowering.InputType(1)}).front();
-  const Tensor& a = lowering.View(0);
+  const graph::TensorType product =
+      op.Infer({lowering.InputType(0), lowering.InputType(1)}).front();
   const Tensor& b = lowering.View(1);
-  const int rank = a.Rank();
+  const int rank = b.Rank();
+  const bool shares_weights = ElementCount({b.shape.begin(), b.shape.end() - 2}) == 1;
+  const bool reorders = shares_weights && product.shape == lowering.OutputType().shape;
+  const Axes order = reorders ? RowOrder(lowering.View(0)) : Axes();
+  const Tensor a = lowering.View(0).Permuted(order);
+  const Shape shape = reorders ? Permute(product.shape, order) : product.shape;
+  const ElementType declared = product.type;
   GemmProblem problem = {.batch = ElementCount({shape.begin(), shape.end() - 2}),
                          .m = shape[rank - 2],
                          .n = shape[rank - 1],
@@ -23,7 +37,7 @@ void LowerMatMul(Lowering& lowering, const graph::ops::MatMul& op) {
     std::copy(matrices.shape.end() - 2, matrices.shape.end(), full.end() - 2);
     return lowering.Reshaped(matrices.BroadcastTo(full), stack);
   };
-  if (ElementCount({b.shape.begin(), b.shape.end() - 2}) == 1) {
+  if (shares_weights) {
     problem.m *= std::exchange(problem.batch, 1);
     problem.w = lowering.Reshaped(b, {1, problem.k, problem.n}).Permuted({0, 2, 1});
   } else {
@@ -34,14 +48,15 @@ void LowerMatMul(Lowering& lowering, const graph::ops::MatMul& op) {
   const bool is_real = IsF32OrF16(declared);
   problem.out = lowering.Allocate(is_real ? lowering.options().precision : declared,
                                   {problem.batch, problem.m, problem.n});
-  problem.epilogue = EpilogueOf(lowering, problem.out);
+  problem.epilogue = EpilogueOf(lowering, problem.out, order);
   if (is_real && problem.k > 0) {
     GemmImplementation::LowerBest(lowering, problem);
   } else {
     LaunchDirectProduct(lowering, {problem.a, problem.w, problem.out, {}, false, problem.epilogue});
   }
   if (problem.epilogue.residual) lowering.AllowInPlace(problem.out, *problem.epilogue.residual);
-  lowering.SetOutput(0, lowering.Reshaped(problem.out, lowering.OutputType().shape));
+  const Tensor out = lowering.Reshaped(problem.out, reorders ? shape : lowering.OutputType().shape);
+  lowering.SetOutput(0, out.Permuted(Inverse(order)));
 }
 
 const Lowers<graph::ops::MatMul> kMatMul(LowerMatMul);

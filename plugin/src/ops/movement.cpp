@@ -33,10 +33,14 @@ void LowerSlice(Lowering& lowering, const ops::Slice& op) {
 }
 
 void LowerConcat(Lowering& lowering, const ops::Concat& op) {
-  const auto weight = [&](int i) { return lowering.View(i).constant ? 0 : lowering.View(i).Count(); };
-  const Tensor& leader = lowering.View(std::ranges::max(IdentityOrder(lowering.InputCount()), {}, weight));
-  const Tensor out = lowering.Allocate(lowering.StorageType(leader), lowering.OutputType().shape,
-                                       lowering.IsGraphOutput() ? Axes() : leader.MemoryOrder());
+  const auto weight = [&](int i) {
+    return lowering.View(i).constant ? 0 : lowering.View(i).Count();
+  };
+  const Tensor& leader =
+      lowering.View(std::ranges::max(IdentityOrder(lowering.InputCount()), {}, weight));
+  const Tensor out = lowering.Destination().value_or(
+      lowering.Allocate(lowering.StorageType(leader), lowering.OutputType().shape,
+                        lowering.IsGraphOutput() ? Axes() : leader.MemoryOrder()));
   std::int64_t start = 0;
   for (int i = 0; i < lowering.InputCount(); ++i) {
     const Tensor& part = lowering.View(i);
@@ -49,15 +53,18 @@ void LowerConcat(Lowering& lowering, const ops::Concat& op) {
 void LowerPad(Lowering& lowering, const ops::Pad& op) {
   const Tensor& in = lowering.View(0);
   const Axes order = in.MemoryOrder();
-  const Tensor out = lowering.Allocate(lowering.StorageType(in), lowering.OutputType().shape, order);
+  const Tensor out =
+      lowering.Allocate(lowering.StorageType(in), lowering.OutputType().shape, order);
   LaunchPad(lowering, in.Permuted(order), out.Permuted(order), Permute(op.before, order), op.mode,
             lowering.View(1));
   lowering.SetOutput(0, out);
 }
 
 void LowerIota(Lowering& lowering, const ops::Iota& op) {
-  lowering.Launch(
-      KernelCall("iota.cl", "iota").Buffer("out", lowering.Output()).Long(op.count).Items(op.count));
+  lowering.Launch(KernelCall("iota.cl", "iota")
+                      .Buffer("out", lowering.Output())
+                      .Long(op.count)
+                      .Items(op.count));
 }
 
 const Lowers<ops::Reshape> kReshape(LowerReshape);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "passes/fused_ops.hpp"
@@ -77,21 +78,6 @@ const Node* MatchSoftmax(const GraphIndex& index, ValueId weights) {
   return !softmax.log && softmax.axis + 1 == index.ShapeOf(weights).size() ? node : nullptr;
 }
 
-/// The keys, from their transpose. An exporter may fold the heads into the batch to take it.
-Value Keys(Rewriter& rewriter, ValueId transposed) {
-  const Node* unfold = rewriter.MadeBy<ops::Reshape>(transposed);
-  const Node* swap = unfold ? rewriter.MadeBy<ops::Transpose>(unfold->inputs[0]) : nullptr;
-  const Node* fold = swap ? rewriter.MadeBy<ops::Reshape>(swap->inputs[0]) : nullptr;
-  const Value keys = SwapAxes(rewriter[transposed], -1, -2);
-  if (fold && swap->op.As<ops::Transpose>()->order == graph::Axes{0, 2, 1}) {
-    const Shape& folded = rewriter.ShapeOf(fold->outputs[0]);
-    if (folded[1] == keys.dim(-2) && folded[2] == keys.dim(-1)) {
-      return Reshape(rewriter[fold->inputs[0]], keys.shape());
-    }
-  }
-  return keys;
-}
-
 Value AdditiveMask(Rewriter& rewriter, const Scores& scores) {
   Value mask;
   for (const auto& [node, side] : scores.masks) {
@@ -108,9 +94,24 @@ Value AdditiveMask(Rewriter& rewriter, const Scores& scores) {
   return mask;
 }
 
-Value WithRankFour(Value value) {
+/// The batch and the heads. Some exporters fold them into one axis, which would cost a copy.
+Shape BatchAndHeads(const GraphIndex& index, ValueId queries) {
+  const Shape& shape = index.ShapeOf(queries);
+  if (shape.size() == 4) return {shape[0], shape[1]};
+  const std::int64_t folded = shape.size() == 3 ? shape[0] : 1;
+  ValueId source = queries;
+  while (index.MadeBy<ops::Reshape>(source) || index.MadeBy<ops::Transpose>(source)) {
+    source = index.Producer(source)->inputs[0];
+  }
+  const Shape& projected = index.ShapeOf(source);
+  const std::int64_t heads = projected.empty() ? 0 : projected.back() / shape.back();
+  return heads > 0 && folded % heads == 0 ? Shape{folded / heads, heads} : Shape{1, folded};
+}
+
+Value WithRankFour(Value value, int scores_rank, const Shape& batch_and_heads) {
   Shape shape = value.shape();
   shape.insert(shape.begin(), 4 - shape.size(), 1);
+  if (scores_rank == 3 && shape[1] > 1) std::ranges::copy(batch_and_heads, shape.begin());
   return Reshape(value, shape);
 }
 
@@ -136,9 +137,11 @@ Value MatchAttention(Rewriter& rewriter, const Node& node) {
     return {};
   }
 
-  std::vector<Value> inputs = {rewriter[queries], Keys(rewriter, keys), rewriter[node.inputs[1]]};
+  std::vector<Value> inputs = {rewriter[queries], SwapAxes(rewriter[keys], -1, -2),
+                               rewriter[node.inputs[1]]};
   if (const Value mask = AdditiveMask(rewriter, *scores)) inputs.push_back(mask);
-  for (Value& input : inputs) input = WithRankFour(input);
+  const Shape leading = BatchAndHeads(rewriter, queries);
+  for (Value& input : inputs) input = WithRankFour(input, result.Rank(), leading);
   return Reshape(Emit(Attention{static_cast<float>(scores->scale)}, inputs), result.shape);
 }
 

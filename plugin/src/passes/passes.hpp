@@ -15,6 +15,12 @@ graph::Graph FoldScales(const graph::Graph& graph);
 /// Makes one product of the projections that share an input and feed attention.
 graph::Graph MergeProjections(const graph::Graph& graph);
 
+/// Shortens each run of reshapes and transposes to one that needs a copy at most once.
+graph::Graph ComposeViews(const graph::Graph& graph);
+
+/// Moves transposes past the elementwise ops that they would keep out of an epilogue.
+graph::Graph SinkTransposes(const graph::Graph& graph);
+
 /// Turns elementwise ops into epilogues of heavy ops, and the rest into Maps.
 graph::Graph FuseElementwise(graph::Graph graph);
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "lowering/concat_parts.hpp"
 #include "lowering/implementation.hpp"
 #include "lowering/stage_builder.hpp"
 #include "passes/fused_ops.hpp"
@@ -15,7 +16,8 @@ void CheckForcedKernels(const CompileOptions& options) {
   for (const std::string& family : options.forced_kernels) {
     if (std::ranges::count(KernelFamilies(), family)) continue;
     std::string valid;
-    for (const std::string_view name : KernelFamilies()) valid.append(valid.empty() ? "" : ", ").append(name);
+    for (const std::string_view name : KernelFamilies())
+      valid.append(valid.empty() ? "" : ", ").append(name);
     throw InvalidArgument(
         fmt::format("FORCE_KERNELS names '{}', but the kernel families are {}", family, valid));
   }
@@ -23,7 +25,11 @@ void CheckForcedKernels(const CompileOptions& options) {
 
 graph::Graph Optimise(const graph::Graph& graph, const CompileOptions& options) {
   if (!options.fuse) return graph;
-  return OrderForLowPeak(FuseElementwise(MergeProjections(FoldScales(RecognisePatterns(graph)))));
+  graph::Graph result = RecognisePatterns(graph);
+  for (const auto pass : {FoldScales, MergeProjections, ComposeViews, SinkTransposes}) {
+    result = pass(result);
+  }
+  return OrderForLowPeak(FuseElementwise(std::move(result)));
 }
 
 /// Lowers the nodes of a graph in turn, keeping the tensor that holds each value.
@@ -34,14 +40,17 @@ class GraphLowering {
       : graph_(std::move(graph)),
         stage_(device, options),
         tensors_(graph_.values.size()),
-        is_output_(graph_.values.size()) {}
+        is_output_(graph_.values.size()) {
+    if (options.reuse_memory) concat_parts_ = FindConcatParts(graph_);
+  }
 
   Stage Run() {
     for (int i = 0; i < graph_.values.size(); ++i) {
       const graph::ValueInfo& value = graph_.values[i];
       if (value.constant) tensors_[i] = Tensor::Of(*value.constant, value.varying);
     }
-    for (const auto input : graph_.inputs) tensors_[input] = stage_.AddInput(graph_.values[input].type);
+    for (const auto input : graph_.inputs)
+      tensors_[input] = stage_.AddInput(graph_.values[input].type);
     for (const auto output : graph_.outputs) is_output_[output] = true;
     for (const graph::Node& node : graph_.nodes) {
       try {
@@ -56,11 +65,28 @@ class GraphLowering {
   }
 
  private:
-  Lowering LoweringOf(const graph::Node& node) { return {stage_, graph_, node, tensors_, is_output_}; }
+  Lowering LoweringOf(const graph::Node& node) {
+    return {stage_, graph_, node, tensors_, is_output_};
+  }
+
+  void AssignDestination(Lowering& lowering, graph::ValueId value) {
+    const auto part = concat_parts_.find(value);
+    if (part == concat_parts_.end()) return;
+    Tensor& whole = tensors_[part->second.whole];
+    if (whole.storage < 0) {
+      const graph::TensorType& type = graph_.values[part->second.whole].type;
+      whole = lowering.Allocate(lowering.options().precision, type.shape,
+                                OrderWithLast(type.Rank(), 1));
+    }
+    tensors_[value] = whole.Narrowed(1, part->second.first_channel, lowering.OutputType().shape[1]);
+  }
 
   void Lower(const graph::Node& node) {
     Lowering lowering = LoweringOf(node);
-    const auto is_empty = [&](graph::ValueId value) { return graph_.values[value].type.Count() == 0; };
+    AssignDestination(lowering, node.outputs[0]);
+    const auto is_empty = [&](graph::ValueId value) {
+      return graph_.values[value].type.Count() == 0;
+    };
     if (std::ranges::all_of(node.outputs, is_empty)) {
       for (int i = 0; i < lowering.OutputCount(); ++i) lowering.Output(i);
     } else if (const auto* fused = node.op.As<Fused>()) {
@@ -94,8 +120,11 @@ class GraphLowering {
   }
 
   void WriteOutputs() {
-    const graph::Node result = {graph::ops::Reshape{}, {}, {},
-                                std::make_shared<const graph::Layer>(graph::Layer{"outputs", "Result"})};
+    const graph::Node result = {
+        graph::ops::Reshape{},
+        {},
+        {},
+        std::make_shared<const graph::Layer>(graph::Layer{"outputs", "Result"})};
     Lowering lowering = LoweringOf(result);
     for (const graph::ValueId output : graph_.outputs) {
       const Tensor& value = tensors_[output];
@@ -109,6 +138,7 @@ class GraphLowering {
   StageBuilder stage_;
   std::vector<Tensor> tensors_;
   std::vector<bool> is_output_;
+  std::unordered_map<graph::ValueId, ConcatPart> concat_parts_;
 };
 
 }  // namespace

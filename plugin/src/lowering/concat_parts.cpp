@@ -1,0 +1,52 @@
+#include "lowering/concat_parts.hpp"
+
+#include <algorithm>
+
+#include "passes/fused_ops.hpp"
+#include "passes/graph_index.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+namespace ops = graph::ops;
+
+/// Keeps the stores wide.
+constexpr std::int64_t kChannelMultiple = 8;
+
+/// A residual is read at the positions of the output, and so needs a dense one.
+bool CanWriteRowsApart(const Node& node) {
+  const auto* fused = node.op.As<Fused>();
+  if (fused && std::ranges::count(fused->roles, Fused::Role::kResidual)) return false;
+  const auto* convolution = (fused ? fused->head : node.op).As<ops::Convolution>();
+  return convolution && convolution->groups == 1 && convolution->window.strides.size() <= 2;
+}
+
+}  // namespace
+
+std::unordered_map<ValueId, ConcatPart> FindConcatParts(const graph::Graph& graph) {
+  const GraphIndex index(graph);
+  std::unordered_map<ValueId, ConcatPart> parts;
+  for (const Node& node : graph.nodes) {
+    const auto* concat = node.op.As<ops::Concat>();
+    if (!concat || concat->axis != 1) continue;
+    const ValueId whole = node.outputs[0];
+    const graph::TensorType& type = index.Info(whole).type;
+    if (index.IsOutput(whole) || !IsF32OrF16(type.type) || type.Count() == 0 ||
+        type.shape[1] % kChannelMultiple != 0) {
+      continue;
+    }
+    std::int64_t first = 0;
+    for (const ValueId part : node.inputs) {
+      const Node* producer = index.Producer(part);
+      const std::int64_t channels = index.ShapeOf(part)[1];
+      if (producer && index.IsReadOnce(part) && CanWriteRowsApart(*producer) && channels > 1 &&
+          first % kChannelMultiple == 0) {
+        parts[part] = {whole, first};
+      }
+      first += channels;
+    }
+  }
+  return parts;
+}
+
+}  // namespace tonnage::plugin

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "graph/graph.hpp"
+
+namespace tonnage::plugin {
+
+struct ConcatPart {
+  graph::ValueId whole = -1;
+  std::int64_t first_channel = 0;
+};
+
+/// The results of convolutions that can be written straight into a concatenation of channels.
+std::unordered_map<graph::ValueId, ConcatPart> FindConcatParts(const graph::Graph& graph);
+
+}  // namespace tonnage::plugin
