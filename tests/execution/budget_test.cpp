@@ -233,6 +233,12 @@ TEST_F(Budget, AdaptStreamsWeights) {
   ExpectCorrect(deep, network);
 }
 
+TEST_F(Budget, AdaptLeavesRoomForShapesWithNoBound) {
+  const Dense model = {.rows = "?", .layers = 24};
+  const auto network = Load(model.Read(), Adapted(model.WeightBytes() / 3));
+  for (const std::int64_t rows : {3, 60}) ExpectCorrect(model, network, rows);
+}
+
 TEST_F(Budget, AdaptTakesWhatOtherNetworksLeave) {
   const std::uint64_t bytes = Estimate(deep.Read()).device_bytes;
   SetDeviceBudget(bytes * 3 / 2);

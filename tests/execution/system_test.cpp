@@ -144,6 +144,8 @@ TEST_F(Nvidia, FiveHundredCyclesReturnNvml) {
 
 TEST_F(Nvidia, AModelLargerThanFreeMemoryIsRefusedAndTheOthersGoOn) {
   const auto bystander = Load(Dense().Read());
+  InferRequest bystander_request = bystander.CreateInferRequest();
+  ExpectCorrect({}, bystander_request);
   const CNNNetwork model = SparseWeights(NewFolder(), 2048 * kMiB);
   std::vector<Blob::Ptr> ballast;
   while (Nvml("free") > 2000 * kMiB) {
@@ -162,7 +164,8 @@ TEST_F(Nvidia, AModelLargerThanFreeMemoryIsRefusedAndTheOthersGoOn) {
     }
   };
   EXPECT_THROW(fill(), OutOfMemory);
-  ballast.resize(ballast.size() / 2);
+  ExpectCorrect({}, bystander_request);
+  ballast.clear();
   ExpectCorrect({}, bystander);
   RunAllRequests(Load(model));
 }

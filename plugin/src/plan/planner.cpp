@@ -82,7 +82,10 @@ class Adapter {
     std::uint64_t others = resident.DeviceBytes();
     for (const WeightBlock& block : resident.weights) others -= block.size;
     Arrangement arrangement = resident.arrangement;
-    arrangement.streaming = ChooseStreaming(resident.tree, limit_ - std::min(limit_, others));
+    std::uint64_t room = limit_ - std::min(limit_, others);
+    // Weights would otherwise fill the room that tensors of unknown size will need.
+    if (!resident.tree.unbounded.empty()) room -= room / 4;
+    arrangement.streaming = ChooseStreaming(resident.tree, room);
     Consider(Arrange(resident.tree, std::move(arrangement)));
   }
 
