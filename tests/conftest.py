@@ -2,6 +2,7 @@
 
 TONNAGE_BUILD_DIR    the build to test (default: build)
 TONNAGE_TEST_DEVICE  the device to test on (default: AUTO)
+TONNAGE_TEST_CONFIG  config for every model that `runner` runs, as a JSON object
 TONNAGE_CORPUS       a folder of other people's models (default: shared/corpus beside the checkout)
 """
 

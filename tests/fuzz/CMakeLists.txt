@@ -7,7 +7,8 @@ target_link_libraries(fuzz_targets PUBLIC tonnage_opencl_plugin)
 
 if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
   add_executable(fuzzer ${command}/data/elements.cpp ${command}/data/image.cpp
-    ${command}/data/npy.cpp ${command}/files.cpp ${command}/terminal.cpp)
+    ${command}/data/image_file.cpp ${command}/data/npy.cpp ${command}/files.cpp
+    ${command}/terminal.cpp)
   target_include_directories(fuzzer PRIVATE ${command})
   target_link_libraries(fuzzer PRIVATE fuzz_targets ${STB_LIBRARY})
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)

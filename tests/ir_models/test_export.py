@@ -53,7 +53,7 @@ def ir_model(folder):
     first = opset.read_value(opset.constant(X[:1]), "total", np.float32, [1, 6])
     loop.set_merged_input(total, first.output(0), step.output(0))
     sums = opset.result(loop.get_concatenated_slices(step.output(0), 0, 1, 1, -1, 0))
-    last = opset.assign(loop.get_iter_value(step.output(0)), "total")
+    last = opset.assign(opset.reshape(loop.get_iter_value(step.output(0)), [1, 6], False), "total")
     return save(openvino.Model([sums], [last], [x], "sums"), folder / "sums.xml")
 
 

@@ -31,6 +31,32 @@ def test_on_the_device(runner, tmp_path, case):
     assert_same(runner.run(path, case.inputs), case.expected(), case.tolerance)
 
 
+def takes_places(case):
+    """Whether an input may serve as indices, lengths or coordinates, but not as a shape."""
+    kinds = "Gather Scatter OneHot Embedding Sequence CTC ROI Proposal Detection NonMax Grid Deform"
+    return any(kind in case.name for kind in [*kinds.split(), "TopK", "Unique", "Interpolate-4"])
+
+
+def wild(value, random):
+    if value.dtype.kind == "i":
+        limits = np.iinfo(value.dtype)
+        choices = [limits.min, limits.min // 2, -1000, -1, 0, 1000, limits.max // 2, limits.max]
+    else:
+        choices = [np.nan, np.inf, -np.inf, 3e38, -3e38, 3e9, -3e9, 1000, -1000]
+    replacements = random.choice(np.array(choices, value.dtype), value.shape)
+    return np.where(random.random(value.shape) < 0.5, replacements, value)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", [*filter(takes_places, FOLDABLE + OTHERS)], ids=lambda c: c.name)
+def test_wild_places_do_no_harm(runner, tmp_path, case):
+    """scripts/test-oclgrind runs this too, and sees every access outside a tensor."""
+    path = save(case.model(), tmp_path / "m.xml")
+    random = np.random.default_rng(0)
+    outputs = runner.run(path, [wild(value, random) for value in case.inputs])
+    assert [each.ndim for each in outputs] == [each.ndim for each in case.expected()]
+
+
 @pytest.mark.parametrize(("low", "high", "type_name"), [(-1.0, 3.0, "f32"), (-3, 5, "i64")])
 def test_random_uniform_fills_its_range_evenly(runner, tmp_path, low, high, type_name):
     case = op("RandomUniform-8", [80, 100], low, high, output_type=type_name)

@@ -14,7 +14,9 @@ TIMEOUT_SECONDS = 300
 DTYPES = {
     "boolean": np.dtype(bool),
     "bf16": np.dtype(ml_dtypes.bfloat16),
-    **{f"{kind}{bits}": np.dtype(f"{kind}{bits // 8}") for kind in "iu" for bits in (8, 16, 32, 64)},
+    **{
+        f"{kind}{bits}": np.dtype(f"{kind}{bits // 8}") for kind in "iu" for bits in (8, 16, 32, 64)
+    },
     **{f"f{bits}": np.dtype(f"f{bits // 8}") for bits in (16, 32, 64)},
 }
 TYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
@@ -61,7 +63,8 @@ class CaseRunner:
                 model = folder / "model.onnx"
             for index, value in enumerate(inputs):
                 write_tensor(folder / f"input_{index}", value)
-            settings = {"INFERENCE_PRECISION_HINT": "f32"} | config
+            common = json.loads(os.environ.get("TONNAGE_TEST_CONFIG", "{}"))
+            settings = {"INFERENCE_PRECISION_HINT": "f32"} | common | config
             self.ask([str(model), name, *(f"{key}={value}" for key, value in settings.items())])
             count = len(list(folder.glob("output_*")))
             return [read_tensor(folder / f"output_{index}") for index in range(count)]

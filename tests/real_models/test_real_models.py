@@ -90,7 +90,8 @@ def error(runner, path, inputs, **config):
     errors = []
     outputs = runner.run(path, inputs.values(), **config)
     for got, wanted in zip(outputs, reference(path, inputs), strict=True):
-        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+        # OpenVINO widens the f16 outputs of version 10.
+        assert (got.shape, got.dtype.kind) == (wanted.shape, wanted.dtype.kind)
         if path.name in FACES:
             # What follows the row that ends a list of detections has no meaning.
             count = np.flatnonzero(np.append(wanted[0, 0, :, 0], -1) < 0)[0]

@@ -87,6 +87,7 @@ def test_a_wrong_shape_names_both_shapes(feed, npy):
         (lambda whole: whole.replace(b"(2, 3)", b"(2, x)"), "header"),
         (lambda whole: whole.replace(b"<f4", b"<c8"), "<c8"),
         (lambda whole: b"PK\x03\x04" + whole, ".npz"),
+        (lambda whole: b"P5 20000 20000 255 ", "400000000 pixels"),
         (lambda whole: b"<html>Not found</html>", "neither a .npy file nor"),
     ],
 )

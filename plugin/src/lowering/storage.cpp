@@ -1,6 +1,7 @@
 #include "lowering/storage.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/offset_planner.hpp"
 
@@ -19,14 +20,6 @@ runtime::Packing Pack(const std::vector<Storage*>& storages, const CompileOption
   lifetimes.reserve(storages.size());
   for (const Storage* storage : storages) {
     lifetimes.push_back({storage->first_step, storage->last_step + 1, AlignedSize(*storage)});
-  }
-  if (!options.reuse_memory) {
-    runtime::Packing packing;
-    for (const auto& lifetime : lifetimes) {
-      packing.offsets.push_back(packing.size);
-      packing.size += lifetime.size;
-    }
-    return packing;
   }
   runtime::Packing packing = runtime::PackBuffers(lifetimes);
   if (packing.lower_bound <= options.arena_capacity && options.arena_capacity < packing.size) {
@@ -99,24 +92,34 @@ void StorageTable::Plan(std::uint64_t max_allocation, const CompileOptions& opti
     if (IsFree(i) && storages_[i].last_step >= 0) unplaced.push_back(&storages_[i]);
   }
 
+  const auto place = [&](Storage& storage, std::uint64_t offset) {
+    const int block = static_cast<int>(stage.arena_blocks.size()) - 1;
+    stage.arena_blocks.back() = std::max(stage.arena_blocks.back(), offset + AlignedSize(storage));
+    storage.address = {Space::kArena, block, offset};
+    stage.buffers.push_back({storage.layer->name, storage.is_workspace, storage.address,
+                             AlignedSize(storage), storage.first_step, storage.last_step});
+  };
+  if (!options.reuse_memory) {
+    // With a block for each tensor, a checker such as Oclgrind sees a kernel leave one.
+    for (Storage* storage : std::exchange(unplaced, {})) {
+      stage.arena_blocks.emplace_back();
+      place(*storage, 0);
+    }
+  }
   // What a packing puts beyond the largest allocation is packed again, in a further block. A tensor
   // that is itself too large is still placed: the load refuses it, unless it can adapt.
   while (!unplaced.empty()) {
     const runtime::Packing packing = Pack(unplaced, options);
-    const int block = static_cast<int>(stage.arena_blocks.size());
-    std::uint64_t& block_size = stage.arena_blocks.emplace_back();
+    stage.arena_blocks.emplace_back();
     std::vector<Storage*> beyond;
     for (int i = 0; i < unplaced.size(); ++i) {
       Storage& storage = *unplaced[i];
       const std::uint64_t end = packing.offsets[i] + AlignedSize(storage);
       if (end > max_allocation && packing.offsets[i] > 0) {
         beyond.push_back(&storage);
-        continue;
+      } else {
+        place(storage, packing.offsets[i]);
       }
-      block_size = std::max(block_size, end);
-      storage.address = {Space::kArena, block, packing.offsets[i]};
-      stage.buffers.push_back({storage.layer->name, storage.is_workspace, storage.address,
-                               AlignedSize(storage), storage.first_step, storage.last_step});
     }
     unplaced = std::move(beyond);
   }

@@ -4,6 +4,8 @@
 #include <stb/stb_image.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdlib>
 #include <memory>
 
 #include "tonnage/error.hpp"
@@ -12,6 +14,8 @@ namespace tonnage::cli {
 namespace {
 
 using namespace std::string_view_literals;
+
+constexpr std::int64_t kMaxPixels = std::int64_t{1} << 27;
 
 /// Feeds stb, which for most formats would make up the pixels that a truncated file lacks.
 struct Source {
@@ -93,9 +97,36 @@ Image Upright(Image stored, std::size_t orientation) {
   return image;
 }
 
+[[noreturn]] void RejectFormat(const char* reason) {
+  throw InvalidArgument(fmt::format(
+      "it is neither a .npy file nor a whole PNG, JPEG, BMP, GIF or PNM image ({}). Copy it "
+      "again, or convert it to one of those.",
+      reason != nullptr ? reason : "no reason given"));
+}
+
+/// stb has more formats, one of which takes nearly any bytes, and it allocates what a header says.
+void CheckHeader(std::string_view contents) {
+  const auto starts = [&](std::string_view signature) { return contents.starts_with(signature); };
+  constexpr std::array kSignatures = {"\x89PNG", "\xFF\xD8", "BM", "GIF8", "P5", "P6"};
+  if (std::ranges::none_of(kSignatures, starts)) RejectFormat("unknown image type");
+  Source source{contents};
+  int width = 0;
+  int height = 0;
+  if (!stbi_info_from_callbacks(&Source::kCallbacks, &source, &width, &height, nullptr)) {
+    RejectFormat("its header is damaged");
+  }
+  // A BMP whose rows run from the top states a negative height.
+  const std::int64_t pixels = std::abs(std::int64_t{width} * height);
+  if (pixels == 0 || pixels > kMaxPixels) {
+    throw InvalidArgument(
+        fmt::format("the image has {} pixels, and must have from 1 to {}.", pixels, kMaxPixels));
+  }
+}
+
 }  // namespace
 
 Image DecodeImageFile(std::string_view contents, int channels) {
+  CheckHeader(contents);
   Source probe{contents};
   if (contents.starts_with('P') && stbi_is_16_bit_from_callbacks(&Source::kCallbacks, &probe)) {
     // Releases of stb disagree on its byte order.
@@ -109,13 +140,7 @@ Image DecodeImageFile(std::string_view contents, int channels) {
       stbi_load_16_from_callbacks(&Source::kCallbacks, &source, &width, &height, &stored_channels,
                                   channels),
       stbi_image_free);
-  if (!pixels) {
-    const char* reason = stbi_failure_reason();
-    throw InvalidArgument(fmt::format(
-        "it is neither a .npy file nor a whole PNG, JPEG, BMP, GIF or PNM image ({}). Copy it "
-        "again, or convert it to one of those.",
-        reason != nullptr ? reason : "no reason given"));
-  }
+  if (!pixels) RejectFormat(stbi_failure_reason());
   if (source.ran_out) throw InvalidArgument("the image is truncated. Copy it again.");
 
   Image image{height, width, channels, std::vector<float>(std::int64_t{height} * width * channels)};
