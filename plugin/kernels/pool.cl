@@ -16,6 +16,16 @@ INLINE int4 last_tap(int4 start, int4 dilations, int4 high, int4 taps) {
   return min(max(high - start + dilations - 1, 0) / dilations, taps);
 }
 
+#if UNROLLED_TAPS
+// Taking the last tap again cannot change a maximum, and lets a GPU have all loads in flight.
+#define FOR_TAPS(k, from, to) \
+  UNROLL for (int n = 0, k = from; n < UNROLLED_TAPS; ++n, k = min(k + 1, to - 1))
+#define HAS_TAPS (first.s1 < last.s1 && first.s2 < last.s2)
+#else
+#define FOR_TAPS(k, from, to) for (int k = from; k < to; ++k)
+#define HAS_TAPS true
+#endif
+
 kernel void pool(BUFFER(in), BUFFER(out), BUFFER(indices), int4 in_size, int4 out_size, int4 taps,
                  int4 strides, int4 dilations, int4 before, int4 after, int channels, int items) {
   const uint item = get_global_id(0);
@@ -39,10 +49,10 @@ kernel void pool(BUFFER(in), BUFFER(out), BUFFER(indices), int4 in_size, int4 ou
   for (int c = first_channel; c < min(first_channel + RUN, channels); c += WIDTH) {
     Value result = 0;
     int best = -1;
-    for (int kz = first.s0; kz < last.s0; ++kz) {
-      for (int ky = first.s1; ky < last.s1; ++ky) {
+    for (int kz = first.s0; kz < last.s0 && HAS_TAPS; ++kz) {
+      FOR_TAPS(ky, first.s1, last.s1) {
         const int row = ((start.s0 + kz * step.s0) * in_size.s1 + start.s1 + ky * step.s1) * in_size.s2;
-        for (int kx = first.s2; kx < last.s2; ++kx) {
+        FOR_TAPS(kx, first.s2, last.s2) {
           const int pixel = row + start.s2 + kx * step.s2;
           const long i = (image_start + pixel) * channels + c;
           Value x;

@@ -68,6 +68,7 @@ def test_each_device_gets_its_best_kernel(plan):
     assert plan(HOPPER, ENABLE_WGMMA="NO")[0] == "gemm_mma"
     assert plan(HOPPER, INFERENCE_PRECISION_HINT="f32")[0] == "gemm_tiled"
     assert plan(HOPPER, FORCE_KERNELS="portable")[0] == "gemm_tiled"
+    assert plan(HOPPER | {"local_memory": 48 << 10})[0] == "gemm_mma"
     assert plan(AMPERE)[0] == "gemm_mma"
     assert plan(SMALL_GPU)[0] == "gemm_tiled"
 
@@ -109,7 +110,8 @@ def test_a_tuned_shape_leaves_others_alone(plan):
         (HOPPER, "gemm_wgmma.tile_m=0", "from 1 to"),
         (HOPPER, "gemm_wgmma.tile_m=96", "64 or 128"),
         (HOPPER, "gemm_wgmma.stages=30", "local memory"),
-        (SMALL_GPU, "gemm_tiled.item_m=4,gemm_tiled.item_n=4,gemm_tiled.slices=4", "work-groups"),
+        (SMALL_GPU, "gemm_tiled.tile_m=128,gemm_tiled.tile_n=256", "work-groups"),
+        (HOPPER, "resise.group=64", "not a tuning parameter"),
     ],
 )
 def test_bad_tuning_names_its_cause(plan, card, tuning, cause):
@@ -126,18 +128,26 @@ def test_bad_files_name_their_cause(plan, tmp_path):
 
 
 def test_tune_adds_its_fastest_trials_to_a_file_that_loads_use(cli, tmp_path):
-    model = one_product(tmp_path / "product.onnx", 40, 48, 56)
+    # Of the kernels with tiles, this one is the quickest to build.
+    graph = Model()
+    graph.outputs.append(
+        graph.op(
+            "Conv", graph.input((1, 4, 9, 9)), graph.constant(graph.noise((4, 1, 1, 2))), group=4
+        )
+    )
+    model = graph.save(tmp_path / "depthwise.onnx").path
+    portable = ["-c", "FORCE_KERNELS=portable"]
     others = {"gemm_tiled": {"tile_k": 8}}
     path = write_tuning(tmp_path / "tuning.json", others, device="Another")
-    kernels = cli.json("tune", model, "-o", path)["kernels"]
+    kernels = cli.json("tune", model, "-o", path, *portable)["kernels"]
 
     assert json.loads((tmp_path / "tuning.json").read_text())["devices"]["Another"] == others
-    [name] = [name for name in kernels if name.startswith("gemm")]
+    [name] = [name for name in kernels if name.startswith("depthwise")]
     chosen, trials = kernels[name]["chosen"], kernels[name]["trials"]
     assert len({str(trial["sizes"]) for trial in trials}) > 1
     assert chosen["time_us"] <= 1.031 * min(trial["time_us"] for trial in trials)
     sizes = ",".join(f"{size}={value}" for size, value in chosen["sizes"].items())
-    planned = cli.json("estimate", model, "--layers", "-c", f"TUNING_FILE={path}")
+    planned = cli.json("estimate", model, "--layers", "-c", f"TUNING_FILE={path}", *portable)
     assert f"{name} {sizes}" in kernels_of(planned)
 
 

@@ -8,7 +8,7 @@ INLINE void load_step(const Problem* p, const Place* rows, Tile tile, int step, 
   if (step * TILE_K < p->size.k) {
     const int loader = get_local_id(0);
     const uint stage = base + step % STAGES * STAGE_BYTES;
-    copy_rows(p, rows, loader, step, stage);
+    copy_rows(p, rows, find_column(p, loader, step), loader, stage);
     global const uchar* weights = weight_tile(p, tile, step);
     const int weight_bytes = (packed_rows(p) - tile.column) * ROW_BYTES;
     UNROLL for (int i = 0; i < TILE_N / ROWS_A_PASS; ++i) {

@@ -27,15 +27,15 @@ INLINE void find_rows(const Problem* p, Tile tile, int loader, Place* rows) {
   }
 }
 
-INLINE void copy_rows(const Problem* p, const Place* rows, int loader, int step, uint stage) {
+INLINE Place find_column(const Problem* p, int loader, int step) {
+  return column_place(p, step * TILE_K + loader % 8 * 8);
+}
+
+INLINE void copy_rows(const Problem* p, const Place* rows, Place column, int loader, uint stage) {
   const int row = loader / 8, chunk = loader % 8;
-  const Place column = column_place(p, step * TILE_K + chunk * 8);
   const uint to = stage + row * ROW_BYTES + (chunk ^ (row % 8)) * 16;
   UNROLL for (int i = 0; i < PASSES; ++i) {
     global const ushort* from = (global const ushort*)p->a + (rows[i].offset + column.offset);
-#if VARIANT & 2
- asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(to + i * ROWS_A_PASS * ROW_BYTES), "l"(from), "r"(is_inside(p, rows[i], column) ? 16 : 0) : "memory"); continue;
-#endif
     copy_async(to + i * ROWS_A_PASS * ROW_BYTES, from, is_inside(p, rows[i], column));
   }
 }
@@ -96,9 +96,6 @@ INLINE void finish_patch(const Problem* p, int batch, int row, int column, const
 #if WIDE_OUTPUT
     const uint4 halves = (uint4)(finish_four(low, residual.rows[i].lo, &left),
                                  finish_four(high, residual.rows[i].hi, &right));
-#if VARIANT & 1
-    store_eight(p, batch, row, column, halves); continue;
-#endif
     if (index % 2) {
       store_sixteen(p, batch, row, column - 32, held->rows[i], halves);
     } else if (index + 1 == count) {

@@ -78,13 +78,14 @@ INLINE int output_at(const Problem* p, int batch, int row, int column) {
 // Element (m, k) of `a` is at the sum of a row's Place and a column's.
 typedef struct {
   int offset;
-  int y, x;  // in the image; without CONVOLUTION, y only tells whether k is in range
+  int y, x;  // in the image; without CONVOLUTION, y is zero where in range
 } Place;
 
 #define FAR_OUTSIDE (-(1 << 29))
 
-// Rows past the end repeat the last one: they are computed, but never stored.
+// Rows past the end are padding. Reading the last row in their place would queue on its cache line.
 INLINE Place row_place(const Problem* p, int batch, int row) {
+  const bool exists = row < p->size.m;
   row = min(row, p->size.m - 1);
 #if CONVOLUTION
   const int2 line_x = divide(row, p->out_w);
@@ -92,9 +93,10 @@ INLINE Place row_place(const Problem* p, int batch, int row) {
   const int y = image_y.s1 * p->window.stride_h - p->window.pad_top;
   const int x = line_x.s1 * p->window.stride_w - p->window.pad_left;
   const int line = image_y.s0 * p->window.image_stride + y * p->window.line_stride;
-  const Place place = {batch * p->size.a_batch + line + x * p->size.a_row, y, x};
+  const Place place = {batch * p->size.a_batch + line + x * p->size.a_row,
+                       exists ? y : FAR_OUTSIDE, x};
 #else
-  const Place place = {batch * p->size.a_batch + row * p->size.a_row, 0, 0};
+  const Place place = {batch * p->size.a_batch + row * p->size.a_row, !exists, 0};
 #endif
   return place;
 }
@@ -118,7 +120,7 @@ INLINE bool is_inside(const Problem* p, Place row, Place column) {
 #if CONVOLUTION
   return ((uint)(row.y + column.y) < (uint)p->window.in_h) & ((uint)(row.x + column.x) < (uint)p->window.in_w);
 #else
-  return column.y == 0;
+  return (row.y == 0) & (column.y == 0);
 #endif
 }
 

@@ -3,12 +3,9 @@
 
 #define HOPPER(text) "/*X " text " X*/"
 
-// The program cache moves these directives to the kernel's header.
-#define DIRECTIVE(text, count) asm volatile("/*HEADER " text " %0 HEADER*/" ::"n"(count))
-// Holds the compiler to the registers that let so many work-groups share a compute unit.
-#define KEEP_RESIDENT(count) DIRECTIVE(".minnctapersm", count)
-// Neighbouring work-groups run at the same time, and can reach each other's local memory.
-#define LAUNCH_IN_CLUSTERS(size) DIRECTIVE(".reqnctapercluster", size)
+// Holds the compiler to the registers that let so many work-groups share a compute unit. The
+// program cache moves this directive to the kernel's header.
+#define KEEP_RESIDENT(count) asm volatile("/*HEADER .minnctapersm %0 HEADER*/" ::"n"(count))
 
 // Lowers (dec) or raises (inc) the registers of each work-item in a warpgroup.
 #define SET_REGISTERS(way, count) \
@@ -23,38 +20,6 @@ INLINE void wait_for_turn(int team) {
 INLINE void give_turn(int team) {
   if (team == 0) asm volatile("bar.arrive 1, 256;" ::: "memory");
   else asm volatile("bar.arrive 2, 256;" ::: "memory");
-}
-
-INLINE uint cluster_size(void) {
-  uint size;
-  asm volatile(HOPPER("mov.u32 %0, %%cluster_nctarank;") : "=r"(size));
-  return size;
-}
-
-// All work-items of a cluster arrive, then wait. Announcing is arriving with no stores to publish.
-INLINE void cluster_announce(void) { asm volatile(HOPPER("barrier.cluster.arrive.relaxed;")::: "memory"); }
-INLINE void cluster_arrive(void) { asm volatile(HOPPER("barrier.cluster.arrive;")::: "memory"); }
-INLINE void cluster_wait(void) { asm volatile(HOPPER("barrier.cluster.wait;")::: "memory"); }
-
-// The same place in the local memory of the cluster's work-group `rank`.
-INLINE uint address_in_cluster(uint at, uint rank) {
-  asm volatile(HOPPER("mapa.shared::cluster.u32 %0, %0, %1;") : "+r"(at) : "r"(rank));
-  return at;
-}
-
-INLINE void store_in_cluster(uint to, const float* four) {
-  asm volatile(HOPPER("st.shared::cluster.v4.f32 [%0], {%1,%2,%3,%4};")::"r"(to), "f"(four[0]),
-               "f"(four[1]), "f"(four[2]), "f"(four[3])
-               : "memory");
-}
-
-INLINE float4 load_local(uint from) {
-  float a, b, c, d;
-  asm volatile("ld.shared.v4.f32 {%0,%1,%2,%3}, [%4];"
-               : "=f"(a), "=f"(b), "=f"(c), "=f"(d)
-               : "r"(from)
-               : "memory");
-  return (float4)(a, b, c, d);
 }
 
 // A barrier in local memory completes a phase when its arrivals, and the bytes it expects, are in.

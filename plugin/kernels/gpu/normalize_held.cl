@@ -8,22 +8,13 @@ kernel void normalize_held(BUFFER(in), long in_stride, BUFFER(out), long rows, i
                            float epsilon, EPILOGUE_PARAMETERS) {
   BEGIN_ROW(rows);
   real x[HELD];
-  FOR_HELD(j, i) {
-    x[j] = 0.0f;
-    if (i < length) x[j] = LOAD_REAL(in, row * in_stride + i);
-  }
-#ifdef NVIDIA
-  UNROLL for (int which = 0; which < EPILOGUE_COLUMNS; ++which) {
-    const int column = min((int)get_local_id(0) % LANES * HELD * WIDTH, length - 1);
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(COLUMN_VECTOR(which) + column));
-  }
-#endif
+  FOR_HELD(j, i) x[j] = LOAD_REAL(in, row * in_stride + min(i, length - WIDTH));
 
   real sum = 0.0f, squares = 0.0f;
-  FOR_HELD(j, i) sum += x[j];
+  FOR_HELD(j, i) sum += i < length ? x[j] : 0.0f;
   const float mean = CENTRE ? ROW_SUM(sum) / length : 0.0f;
   FOR_HELD(j, i) {
-    if (i < length) x[j] -= mean;
+    x[j] = i < length ? x[j] - mean : 0.0f;
     squares += x[j] * x[j];
   }
   const float scale = rsqrt(ROW_SUM(squares) / length + epsilon);

@@ -9,6 +9,12 @@ INLINE void copy_async(uint to, global const void* from, bool valid) {
                    : "memory");
 }
 
+// Brings 32 bytes into the first cache, by copying four of them to `sink`. A prefetch instruction
+// would ask the second cache each time, which is slow when all work-groups want the same line.
+INLINE void warm_cache(global const float* from, uint sink) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(sink), "l"(from));
+}
+
 INLINE void commit_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Waits until at most `pending` of this work-item's committed groups are unfinished.

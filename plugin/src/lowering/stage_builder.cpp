@@ -111,7 +111,8 @@ Address StageBuilder::AddressOfConstant(const Tensor& tensor) {
   if (!is_new) return entry->second;
 
   const auto* resident = options_.resident_weights;
-  const bool is_latecomer = resident && !resident->contains(constant.Key()) && !constant.ReadsFile();
+  const bool is_latecomer =
+      resident && !resident->contains(constant.Key()) && !constant.ReadsFile();
   if (tensor.varying || is_latecomer) {
     const int storage = Allocate(constant.type().type, constant.type().shape, false).storage;
     entry->second = {Space::kArena, storage};
@@ -135,7 +136,11 @@ Address StageBuilder::AddressOf(const Tensor& tensor) {
 
 std::shared_ptr<const Program> StageBuilder::Intern(Program program) {
   if (!device_.is_gpu) program.defines += "#define CPU_DEVICE 1\n";
-  if (device_.vendor == runtime::Vendor::kNvidia) program.defines += "#define NVIDIA 1\n";
+  if (device_.vendor == runtime::Vendor::kNvidia) {
+    program.defines += "#define NVIDIA 1\n";
+    // An approximate quotient can round to the wrong integer in a quantisation.
+    program.options += " -cl-fp32-correctly-rounded-divide-sqrt";
+  }
   std::string identity = program.defines + program.options + (program.needs_sm90a ? "+" : "-");
   for (const std::string_view file : program.files) identity += file;
   program.hash = XXH3_64bits(identity.data(), identity.size());
@@ -150,7 +155,8 @@ Launch StageBuilder::MakeLaunch(const KernelCall& call) {
   auto group_size = call.group_size_;
   if (call.items_) {
     const int limit = device_.max_work_group_size;
-    group_size[0] = Tuned(call.entry_ + ".group", std::min(device_.is_gpu ? 256 : 8, limit), 1, limit);
+    group_size[0] =
+        Tuned(call.entry_ + ".group", std::min(device_.is_gpu ? 256 : 8, limit), 1, limit);
     groups[0] = CeilDiv(*call.items_, group_size[0]);
   }
   for (int i = 0; i < 3; ++i) {

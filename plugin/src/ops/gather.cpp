@@ -10,8 +10,8 @@ void LowerGather(Lowering& lowering, const graph::ops::Gather& op) {
   const Shape& shape = lowering.OutputType().shape;
 
   // One known index, such as a class token's, picks a view.
-  if (const auto& indices = lowering.View(1).constant; indices && indices->type().Count() == 1 &&
-                                                       lowering.View(1).Count() == 1) {
+  if (const auto& indices = lowering.View(1).constant;
+      indices && indices->type().Count() == 1 && lowering.View(1).Count() == 1) {
     const std::int64_t extent = view.shape[op.axis];
     const std::int64_t index = indices->Ints().front();
     if (index >= -extent && index < extent && BitWidth(view.type) >= 8) {
@@ -25,7 +25,8 @@ void LowerGather(Lowering& lowering, const graph::ops::Gather& op) {
                         view.Count() >= (1 << 16);
   const Tensor data = lowering.Dense(view, is_table ? lowering.options().precision : view.type);
   const bool is_packed = BitWidth(data.type) == 4;
-  const Tensor out = lowering.Allocate(is_packed ? ElementType::i8 : lowering.StorageType(data), shape);
+  const Tensor out =
+      lowering.Allocate(is_packed ? ElementType::i8 : lowering.StorageType(data), shape);
   LaunchGather(lowering, data, lowering.Input(1), op.axis, out);
   lowering.SetOutput(0, out);
 }
@@ -36,11 +37,17 @@ const Lowers<graph::ops::Gather> kGather(LowerGather);
 
 void LaunchGather(Lowering& lowering, const Tensor& data, const Tensor& indices, int axis,
                   const Tensor& out) {
-  const std::int64_t inner = DenseStrides(data.shape)[axis];
-  const std::int64_t run = lowering.GpuShaped() ? 8 : 1024;
-  const std::int64_t items = out.Count() / inner * CeilDiv(inner, run);
+  std::int64_t inner = DenseStrides(data.shape)[axis];
+  const std::int64_t rows = out.Count() / inner;
+  const std::int64_t per_load = 128 / BitWidth(data.type);
+  const bool wide = lowering.GpuShaped() && data.type == out.type && inner % per_load == 0 &&
+                    data.offset % per_load == 0 && out.offset % per_load == 0;
+  if (wide) inner /= per_load;
+  const std::int64_t run = wide ? 1 : lowering.GpuShaped() ? 4 : 1024;
+  const std::int64_t items = rows * CeilDiv(inner, run);
   lowering.Launch(KernelCall("gather.cl", "gather")
                       .Define("RUN", run)
+                      .Define("WIDE", wide)
                       .Buffer("data", data)
                       .Buffer("indices", indices)
                       .Buffer("out", out)

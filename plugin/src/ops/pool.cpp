@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "graph/ops.hpp"
 #include "lowering/lowering.hpp"
 
@@ -21,9 +23,13 @@ void LowerPool(Lowering& lowering, const graph::ops::Pool& op) {
   const std::int64_t channels = in.shape.back();
   const std::int64_t run = lowering.GpuShaped() ? width : 1024;
   const std::int64_t items = out.Count() / channels * CeilDiv(channels, run);
+  const std::int64_t taps = std::ranges::max(op.kernel);
+  const bool unrolled = lowering.GpuShaped() && op.pooling == graph::ops::Pooling::kMax &&
+                        op.kernel.size() > 1 && taps <= 3;
   KernelCall call("pool.cl", "pool");
   call.Define("POOLING", static_cast<int>(op.pooling))
       .Define("DILATED", op.window.dilations != Shape(op.kernel.size(), 1))
+      .Define("UNROLLED_TAPS", unrolled ? taps : 0)
       .Define("WIDTH", width)
       .Define("RUN", run)
       .Buffer("in", in)

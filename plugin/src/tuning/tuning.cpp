@@ -50,7 +50,6 @@ bool IsValidName(const std::string& name) {
   const auto dot = name.rfind('.');
   if (dot == std::string::npos || dot == 0) return false;
   const std::string size = name.substr(dot + 1);
-  if (size == "variant") return true;
   const auto tiles = KnownTiles().find(name.substr(0, std::min(dot, name.find('@'))));
   if (tiles != KnownTiles().end()) return tiles->second.front().sizes.contains(size);
   return size == kGroupSize && IsKernel(name.substr(0, dot));

@@ -54,23 +54,23 @@ TileDemand MmaResources(const Sizes& sizes) {
 
 TileDemand WgmmaResources(const Sizes& sizes) {
   const std::int64_t m = sizes.at("tile_m"), n = sizes.at("tile_n"), stages = sizes.at("stages");
-  const std::int64_t teams = sizes.at("teams"), splits = sizes.at("splits");
+  const std::int64_t teams = sizes.at("teams");
   constexpr std::int64_t kBarrierBytes = 16;
+  constexpr std::int64_t kSinkBytes = 128;
   constexpr std::int64_t kOtherRegisters = 32;  // beside the accumulators
   constexpr std::int64_t kMostAccumulators = 192;
   constexpr std::int64_t kMostStages = 32;
   const std::int64_t accumulators = teams == 1 ? n / 2 : m * n / kWarpgroup;
-  const std::int64_t partial_rows = splits == 1 ? 0 : std::max(m, 16 * splits);
   TileDemand demand;
   demand.group_size = kWarpgroup * (1 + (teams == 1 ? m / 64 : teams));
-  demand.local_memory = stages * ((m + n) * kRowBytes + kBarrierBytes) + 4 * partial_rows * n;
+  demand.local_memory = stages * ((m + n) * kRowBytes + kBarrierBytes) + kSinkBytes;
   demand.resident = sizes.at("resident");
   const std::int64_t registers = kRegistersInAUnit / (demand.resident * demand.group_size);
   if ((m != 64 && m != 128) || !Divides(32, n) || n > 256 || stages < 2 || stages > kMostStages) {
     demand.broken_rule =
         "tile_m must be 64 or 128, tile_n a multiple of 32 up to 256, and stages from 2 to 32";
-  } else if (teams > 2 || !Divides(splits, 8) || (teams > 1 && splits > 1)) {
-    demand.broken_rule = "teams must be 1 or 2, splits 1, 2, 4 or 8, and one of them 1";
+  } else if (teams > 2) {
+    demand.broken_rule = "teams must be 1 or 2";
   } else if (accumulators >
              (demand.resident == 1 ? kMostAccumulators : registers - kOtherRegisters)) {
     demand.broken_rule = "its work-groups would not have enough registers";
@@ -85,14 +85,16 @@ int TiledPriority(const Lowering& lowering, const GemmProblem& problem) {
 }
 
 int MmaPriority(const Lowering& lowering, const GemmProblem& problem) {
-  const bool able =
-      lowering.device().compute_capability >= 80 && problem.out.type == ElementType::f16;
+  const bool able = lowering.device().compute_capability >= 80 &&
+                    problem.out.type == ElementType::f16 &&
+                    TileChoice::Exists(lowering, "gemm_mma", MmaResources);
   return able ? GpuGemmPriority(problem, kMmaPriority) : kCannotRun;
 }
 
 int WgmmaPriority(const Lowering& lowering, const GemmProblem& problem) {
   const bool able = lowering.device().compute_capability == 90 && lowering.options().allow_wgmma &&
-                    problem.out.type == ElementType::f16;
+                    MmaPriority(lowering, problem) != kCannotRun &&
+                    TileChoice::Exists(lowering, "gemm_wgmma", WgmmaResources);
   return able ? GpuGemmPriority(problem, kWgmmaPriority) : kCannotRun;
 }
 

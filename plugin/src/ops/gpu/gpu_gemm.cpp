@@ -114,24 +114,21 @@ KernelCall GpuGemm::Call(std::string_view file, std::string_view kernel,
                          Resources resources) const {
   const TileChoice choice(lowering_, kernel, shape_, [&](const Sizes& sizes) {
     TileDemand demand = resources(sizes);
-    const std::int64_t splits = ValueOr(sizes, "splits", 1);
-    demand.tiles = TileCount(problem_, nominal_m_, sizes) * splits;
-    demand.steps = CeilDiv(problem_.k, ValueOr(sizes, "tile_k", kTensorCoreStep) * splits);
+    demand.tiles = TileCount(problem_, nominal_m_, sizes);
+    demand.steps = CeilDiv(problem_.k, ValueOr(sizes, "tile_k", kTensorCoreStep));
     return demand;
   });
   KernelCall call(file, std::string(kernel));
   choice.AddTo(call);
-  call.Define("VARIANT", lowering_.Tuned("gemm.variant", 0, 0, 4096));
   AddArguments(call);
   call.Include("gpu_storage.cl").Include("gpu_gemm.cl");
   for (const std::string_view include : includes) call.Include(include);
 
-  // With a count of resident work-groups, each of them loops over tiles, unless tiles are split.
-  const std::int64_t splits = ValueOr(choice.sizes(), "splits", 1);
+  // With a count of resident work-groups, each of them loops over tiles.
   const std::int64_t resident = ValueOr(choice.sizes(), "resident", 0);
   const std::int64_t group_size = resources(choice.sizes()).group_size;
-  std::int64_t groups = TileCount(problem_, problem_.m, choice.sizes()) * splits;
-  if (resident > 0 && splits == 1) {
+  std::int64_t groups = TileCount(problem_, problem_.m, choice.sizes());
+  if (resident > 0) {
     groups = std::min(groups, resident * lowering_.device().compute_units);
   }
   call.Groups({groups, 1, 1}, {group_size, 1, 1}).Flops(flops_);
