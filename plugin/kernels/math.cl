@@ -33,6 +33,17 @@ INLINE real fast_exp(real x) { return exp(x); }
 INLINE real fast_recip(real x) { return 1.0f / x; }
 #endif
 
+// Floats from 2^23 on are whole, so adding that much rounds.
+INLINE real fast_rint(real x) {
+#ifdef CPU_DEVICE
+  const real size = VECTOR(as_float)(VECTOR(as_uint)(x) & 0x7fffffffu);
+  const real rounded = size < 0x1p23f ? size + 0x1p23f - 0x1p23f : size;
+  return VECTOR(as_float)(VECTOR(as_uint)(rounded) | (VECTOR(as_uint)(x) & 0x80000000u));
+#else
+  return rint(x);
+#endif
+}
+
 INLINE real fast_sigmoid(real x) { return fast_recip(1.0f + fast_exp(-x)); }
 
 // max(x, 0) less |x| times the normal distribution's tail, whose logarithm is fitted by a

@@ -38,7 +38,7 @@ kernel void pad(BUFFER(fill), BUFFER(in), Axes in_extents, Axes in_strides, Axes
   (row_inside && SOURCE(0, x) >= 0 ? LOAD(in, in_row + SOURCE(0, x) * in_strides.at[0]) : filler)
     FOR_COLUMNS(x, start) {
 #if WIDTH == 1
-      STORE(out, out_row + x, VALUE_AT(x));
+      STORE(out, out_row + x * out_strides.at[0], VALUE_AT(x));
 #else
       real_lanes values;
       FOR_LANES values.at[lane] = VALUE_AT(x + lane);

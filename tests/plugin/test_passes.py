@@ -74,6 +74,13 @@ def joined_branches():
     return g.case(g.transpose(g.conv(joined, 16), 0, 2, 3, 1)), ["gemm"] * 4
 
 
+def quantised_activations():
+    g = Graph((5, 32))
+    step = g.constant(0.25, np.float32), g.constant(100, np.uint8)
+    steps = g.op("QuantizeLinear", g.linear(g.x, 16), *step)
+    return g.case(g.op("DequantizeLinear", steps, *step)), ["gemm"]
+
+
 @pytest.mark.parametrize(
     "make",
     [
@@ -82,6 +89,7 @@ def joined_branches():
         spelled_out_norm_and_gelu,
         residual_behind_a_transpose,
         joined_branches,
+        quantised_activations,
     ],
 )
 def test_launches(estimate, runner, make):
@@ -98,6 +106,11 @@ def test_a_chain_of_ops_that_can_work_in_place_needs_one_buffer(estimate):
         x = g.layer_norm(g.op("Softmax", x, axis=1))
     report = estimate(g.case(g.linear(x, 8)))
     assert report["device"]["breakdown"]["activations"] == 64 * 256 * 4
+
+
+def test_long_rows_are_reduced_in_parts(runner):
+    g = Graph((3, 65536))
+    check(runner, g.case(*(g.op(kind, g.x, axes=[1]) for kind in ("ReduceMean", "ReduceMax"))))
 
 
 MIXING_ROWS = {

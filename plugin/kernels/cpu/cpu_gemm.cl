@@ -3,7 +3,8 @@
 // [k][VECTORS * WIDTH].
 //
 // The sum over k goes in taps: runs of `run` contiguous inputs. A plain product has one. Where a
-// convolution's tap falls in the padding, its row reads `zeros` instead.
+// convolution's tap falls in the padding, its row reads `zeros` instead. COMPRESSED weights are
+// integers, and each of their `runs` taps has a panel's worth of `scales`, then one of shifts.
 
 #define PANEL (VECTORS * WIDTH)
 #define FOR_ROWS UNROLL for (int r = 0; r < ROWS; ++r)
@@ -16,6 +17,27 @@
 #define PREFETCH(at)
 #endif
 
+#if TYPE_IS(w, i4) || TYPE_IS(w, u4)
+#define WEIGHT_BYTES(count) ((count) / 2)
+// Each lane shifts its nibble to the top and back, which also extends the sign.
+INLINE real load_nibbles(global const uchar *bytes) {
+#if WIDTH == 16
+  const uint2 words = *(global const uint2 *)bytes;
+  const uint16 top = words.xxxxxxxxyyyyyyyy << (uint16)(28, 24, 20, 16, 12, 8, 4, 0,
+                                                        28, 24, 20, 16, 12, 8, 4, 0);
+#elif WIDTH == 8
+  const uint8 top = (uint8)(*(global const uint *)bytes) << (uint8)(28, 24, 20, 16, 12, 8, 4, 0);
+#else
+  const uint4 top = (uint4)(*(global const ushort *)bytes) << (uint4)(28, 24, 20, 16);
+#endif
+  return VECTOR(convert_float)(TYPE_IS(w, i4) ? VECTOR(as_int)(top) >> 28 : VECTOR(as_int)(top >> 28));
+}
+#define LOAD_WEIGHTS(i) load_nibbles(BYTES(w) + ((i) >> 1))
+#else
+#define WEIGHT_BYTES(count) ((count) * sizeof(STORED(w)))
+#define LOAD_WEIGHTS(i) LOAD_REAL(w, i)
+#endif
+
 typedef struct {
   int height, width, out_height, out_width, taps_y, taps_x, stride_y, stride_x, dilation_y,
       dilation_x, pad_y, pad_x;
@@ -24,7 +46,8 @@ typedef struct {
 // `a_strides` is (batch, row or pixel), `out_strides` (batch, row).
 kernel void cpu_gemm(BUFFER(a), long2 a_strides, BUFFER(w), long w_batch_stride, BUFFER(out),
                      long2 out_strides, BUFFER(zeros), Geometry g, int m, int n, int run,
-                     int item_panels, int column_batch_stride, EPILOGUE_PARAMETERS) {
+                     int item_panels, int column_batch_stride, BUFFER(scales), int runs,
+                     EPILOGUE_PARAMETERS) {
   const int first_row = get_global_id(0) * ROWS;
   const int batch = get_global_id(2);
   global const float *const a = POINTER(a) + batch * a_strides.s0;
@@ -45,7 +68,7 @@ kernel void cpu_gemm(BUFFER(a), long2 a_strides, BUFFER(w), long w_batch_stride,
     }
   }
 #else
-  const int taps = 1;
+  const int taps = COMPRESSED ? runs : 1;
 #endif
 
   const long panel_size = (long)taps * run * PANEL;
@@ -54,8 +77,8 @@ kernel void cpu_gemm(BUFFER(a), long2 a_strides, BUFFER(w), long w_batch_stride,
   for (int panel = first_panel; panel < end_panel; ++panel) {
     long w_at = batch * w_batch_stride + panel * panel_size;
     // Weights come from main memory. The first tiles each fetch a part of the next item's panel.
-    global const STORED(w) *ahead = POINTER(w) + w_at + item_panels * panel_size +
-                                    min((int)get_global_id(0), VECTORS - 1) * (panel_size / VECTORS);
+    const long part = min((int)get_global_id(0), VECTORS - 1) * (panel_size / VECTORS);
+    global const uchar *ahead = BYTES(w) + WEIGHT_BYTES(w_at + item_panels * panel_size + part);
     real sums[ROWS][VECTORS];
     FOR_ROWS FOR_VECTORS sums[r][j] = 0.0f;
 
@@ -68,13 +91,20 @@ kernel void cpu_gemm(BUFFER(a), long2 a_strides, BUFFER(w), long w_batch_stride,
           rows[r] = inside ? a + (corners[r] + dy * g.width + dx) * a_strides.s1 : POINTER(zeros);
         }
 #else
-      {
-        FOR_ROWS rows[r] = a + min(first_row + r, m - 1) * a_strides.s1;
+    for (int tap = 0; tap < taps; ++tap) {
+        FOR_ROWS rows[r] = a + min(first_row + r, m - 1) * a_strides.s1 + tap * run;
 #endif
-        NO_UNROLL for (long k = 0; k < run; ++k, w_at += PANEL, ahead += WIDTH) {
+#if COMPRESSED
+        const long table = ((long)panel * taps + tap) * 2 * PANEL;
+#endif
+        NO_UNROLL for (long k = 0; k < run; ++k, w_at += PANEL, ahead += WEIGHT_BYTES(WIDTH)) {
           PREFETCH(ahead);
           real weights[VECTORS];
-          FOR_VECTORS weights[j] = LOAD_REAL(w, w_at + j * WIDTH);
+          FOR_VECTORS weights[j] = LOAD_WEIGHTS(w_at + j * WIDTH);
+#if COMPRESSED
+          FOR_VECTORS weights[j] = weights[j] * LOAD_REAL(scales, table + j * WIDTH) +
+                                   LOAD_REAL(scales, table + PANEL + j * WIDTH);
+#endif
           FOR_ROWS FOR_VECTORS sums[r][j] += rows[r][k] * weights[j];
         }
       }

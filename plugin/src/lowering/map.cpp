@@ -55,6 +55,11 @@ bool NeedsWideIndices(const Tensor& tensor) {
   return std::max(reach, tensor.Count()) > INT32_MAX / 2;
 }
 
+/// On a CPU the inner loop should be long, which one over the colours of a pixel is not.
+bool IsBetterSwapped(const Lowering& lowering, std::int64_t inner, std::int64_t outer) {
+  return !lowering.GpuShaped() && inner <= 4 && outer >= 32;
+}
+
 /// Follows the memory of the last tensor, merging the axes that are contiguous in all of them.
 Walk MergeAxes(const std::vector<Tensor>& tensors, std::vector<Shape>& strides) {
   Walk walk = {.wide = std::ranges::any_of(tensors, NeedsWideIndices)};
@@ -138,7 +143,13 @@ void LaunchMap(Lowering& lowering, const Expression& expression,
   tensors.push_back(out);
 
   std::vector<Shape> strides;
-  const Walk walk = MergeAxes(tensors, strides);
+  Walk walk = MergeAxes(tensors, strides);
+  const bool swaps = !lowering.options().dynamic && walk.extents.size() > 1 &&
+                     IsBetterSwapped(lowering, walk.extents[0], walk.extents[1]);
+  if (swaps) {
+    std::swap(walk.extents[0], walk.extents[1]);
+    for (Shape& own : strides) std::swap(own[0], own[1]);
+  }
   std::string inputs;
   for (int t = 0; t < tensors.size(); ++t) {
     const bool is_output = t + 1 == tensors.size();
@@ -147,7 +158,7 @@ void LaunchMap(Lowering& lowering, const Expression& expression,
     walk.AddAxes(call.Buffer(name, tensors[t]), strides[t]);
   }
   const bool is_real = expression.IsReal() && IsF32OrF16(out.type);
-  const int width = is_real ? MapWidth(lowering, walk, tensors, strides) : 1;
+  const int width = is_real && !swaps ? MapWidth(lowering, walk, tensors, strides) : 1;
   walk.AddTo(call.Include("math.cl"), lowering, width);
   for (const auto& term : expression.terms) {
     if (term.type == ElementType::f64) call.Define("USES_F64", 1);
@@ -163,7 +174,13 @@ void LaunchMap(Lowering& lowering, const Expression& expression,
 void LaunchPad(Lowering& lowering, const Tensor& from, const Tensor& out, const Shape& before,
                graph::ops::PadMode mode, const std::optional<Tensor>& fill) {
   if (out.Count() == 0) return;
-  const auto reversed = [](const Shape& values) { return Shape(values.rbegin(), values.rend()); };
+  const bool swaps =
+      out.Rank() > 1 && IsBetterSwapped(lowering, out.shape.back(), out.shape[out.Rank() - 2]);
+  const auto reversed = [&](const Shape& values) {
+    Shape result(values.rbegin(), values.rend());
+    if (swaps) std::swap(result[0], result[1]);
+    return result;
+  };
   const Walk walk = {reversed(out.shape), NeedsWideIndices(from) || NeedsWideIndices(out)};
   // The lanes are loaded one by one, so a vector pays only for a GPU's stores.
   int width = 1;

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "graph/ops.hpp"
+#include "lowering/expression.hpp"
 #include "lowering/lowering.hpp"
 #include "tonnage/error.hpp"
 
@@ -25,21 +27,10 @@ Axes ReductionOrder(const Tensor& in, const Axes& axes) {
   return order;
 }
 
-void LowerReduce(Lowering& lowering, const graph::ops::Reduce& op) {
-  const Tensor& view = lowering.View(0);
-  if (view.Count() == 0) throw Unsupported("it reduces an empty tensor");
-  const Axes order = ReductionOrder(view, op.axes);
-  const Tensor in = lowering.Dense(view.Permuted(order), view.type);
-  // A sum can pass the range of f16, but a mean or an extreme cannot.
-  const bool can_grow = op.reduction == Reduction::kSum || op.reduction == Reduction::kProduct;
-  const Tensor out =
-      lowering.Allocate(can_grow ? lowering.OutputType().type : lowering.StorageType(in),
-                        Permute(lowering.OutputType().shape, order));
-  lowering.SetOutput(0, out.Permuted(Inverse(order)));
-
+/// Reduces dense [outer, length, inner] along the middle axis.
+void LaunchReduce(Lowering& lowering, Reduction reduction, const Tensor& in, const Tensor& out,
+                  std::int64_t inner) {
   const std::int64_t length = in.Count() / out.Count();
-  std::int64_t inner = 1;
-  for (int i = in.Rank() - 1; i >= 0 && in.shape[i] == out.shape[i]; --i) inner *= in.shape[i];
   int width = lowering.VectorWidth(
       {*in.Reshaped({in.Count() / inner, inner}), *out.Reshaped({out.Count() / inner, inner})});
   if (inner % width != 0) width = 1;
@@ -57,7 +48,7 @@ void LowerReduce(Lowering& lowering, const graph::ops::Reduce& op) {
     columns = group / lanes;
   }
   lowering.Launch(KernelCall("reduce.cl", "reduce")
-                      .Define("KIND", static_cast<int>(op.reduction))
+                      .Define("KIND", static_cast<int>(reduction))
                       .Define("WIDTH", width)
                       .Define("COLUMNS", columns)
                       .Define("LANES", lanes)
@@ -68,6 +59,39 @@ void LowerReduce(Lowering& lowering, const graph::ops::Reduce& op) {
                       .Int(length)
                       .Long(inner)
                       .Groups({CeilDiv(out.Count() / width, columns), 1, 1}, {columns, lanes, 1}));
+}
+
+/// A long row is first folded into this many partial results, so that vectors, and on a GPU more
+/// than one work-group, can share it.
+std::int64_t PartsOfRow(const Lowering& lowering, std::int64_t rows, std::int64_t length) {
+  constexpr std::int64_t kShortestPart = 16;
+  const bool is_gpu = lowering.GpuShaped();
+  if (is_gpu && (length < 32768 || rows >= lowering.device().compute_units)) return 1;
+  const std::int64_t parts = std::gcd(length, is_gpu ? 2048 : length >= 4096 ? 64 : 16);
+  return parts >= 16 && length >= parts * kShortestPart ? parts : 1;
+}
+
+void LowerReduce(Lowering& lowering, const graph::ops::Reduce& op) {
+  const Tensor& view = lowering.View(0);
+  if (view.Count() == 0) throw Unsupported("it reduces an empty tensor");
+  const Axes order = ReductionOrder(view, op.axes);
+  const Tensor in = lowering.Dense(view.Permuted(order), view.type);
+  // A sum can pass the range of f16, but a mean or an extreme cannot.
+  const bool can_grow = op.reduction == Reduction::kSum || op.reduction == Reduction::kProduct;
+  const Tensor out =
+      lowering.Allocate(can_grow ? lowering.OutputType().type : lowering.StorageType(in),
+                        Permute(lowering.OutputType().shape, order));
+  lowering.SetOutput(0, out.Permuted(Inverse(order)));
+
+  const std::int64_t length = in.Count() / out.Count();
+  std::int64_t inner = 1;
+  for (int i = in.Rank() - 1; i >= 0 && in.shape[i] == out.shape[i]; --i) inner *= in.shape[i];
+  const bool can_split = inner == 1 && IsF32OrF16(in.type) && op.reduction < Reduction::kArgMax;
+  const std::int64_t parts = can_split ? PartsOfRow(lowering, out.Count(), length) : 1;
+  if (parts == 1) return LaunchReduce(lowering, op.reduction, in, out, inner);
+  const Tensor partial = lowering.Workspace(ElementType::f32, {out.Count(), parts});
+  LaunchReduce(lowering, op.reduction, in, partial, parts);
+  LaunchReduce(lowering, op.reduction, partial, out, 1);
 }
 
 const Lowers<graph::ops::Reduce> kReduce(LowerReduce);

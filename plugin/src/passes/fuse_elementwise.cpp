@@ -103,7 +103,8 @@ class Fuser {
       return type.Rank() - 1;
     }
     const auto* norm = head.op.As<ops::Normalize>();
-    if (head.op.As<ops::MatMul>() || (norm && norm->first_axis == type.Rank() - 1)) return 1;
+    const bool is_product = head.op.As<ops::MatMul>() || head.op.As<CompressedMatMul>();
+    if (is_product || (norm && norm->first_axis == type.Rank() - 1)) return 1;
     return std::nullopt;
   }
 

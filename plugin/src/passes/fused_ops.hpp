@@ -28,6 +28,18 @@ struct Fused {
   graph::TensorType result;  ///< the head's, or a reshape of it that keeps the columns
 };
 
+/// A product with weights of 4 or 8 bits. Inputs: [..., k], the levels [n, k], and the scales and
+/// the shifts, [n, runs], for equal runs along k.
+struct CompressedMatMul {
+  static constexpr std::string_view kName = "CompressedMatMul";
+
+  graph::TensorTypes Infer(const graph::TensorTypes& inputs) const {
+    graph::TensorType result = inputs[0];
+    result.shape.back() = inputs[1].shape.front();
+    return {result};
+  }
+};
+
 /// Inputs: queries, keys and values as [batch, heads, tokens, size], and an optional additive mask.
 struct Attention {
   static constexpr std::string_view kName = "Attention";

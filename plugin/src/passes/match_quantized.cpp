@@ -23,6 +23,12 @@ Value BytesAsFloats(Rewriter& rewriter, ValueId value, bool may_subtract = true)
         constant->type().Count() <= 1 << 14 && std::ranges::all_of(constant->Ints(), is_byte);
     return fits ? Convert(rewriter[value], ElementType::f32) : Value();
   }
+  if (const Node* reshape = rewriter.MadeBy<ops::Reshape>(value)) {
+    const Node* source = rewriter.Producer(reshape->inputs[0]);
+    if (!source || !FunctionOf(*source)) return {};
+    const Value x = BytesAsFloats(rewriter, reshape->inputs[0], may_subtract);
+    return x ? Emit(reshape->op, {x}) : Value();
+  }
   if (const Node* widen = rewriter.MadeBy(kConvert, value)) {
     const Value narrow = rewriter[widen->inputs[0]];
     return BitWidth(narrow.type()) <= 8 ? Convert(narrow, ElementType::f32) : Value();

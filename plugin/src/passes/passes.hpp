@@ -21,6 +21,13 @@ graph::Graph ComposeViews(const graph::Graph& graph);
 /// Moves transposes past the elementwise ops that they would keep out of an epilogue.
 graph::Graph SinkTransposes(const graph::Graph& graph);
 
+/// Keeps quantised activations as floats where they would be widened again, so that a Quantize and
+/// its Dequantize fit an epilogue.
+graph::Graph SkipByteRoundTrips(const graph::Graph& graph);
+
+/// For CPUs: lets products read weights of 4 or 8 bits as they are stored.
+graph::Graph KeepWeightsCompressed(const graph::Graph& graph);
+
 /// Turns elementwise ops into epilogues of heavy ops, and the rest into Maps.
 graph::Graph FuseElementwise(graph::Graph graph);
 

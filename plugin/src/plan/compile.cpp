@@ -23,11 +23,20 @@ void CheckForcedKernels(const CompileOptions& options) {
   }
 }
 
-graph::Graph Optimise(const graph::Graph& graph, const CompileOptions& options) {
+bool IsQuantised(const graph::ValueInfo& value) {
+  return BitWidth(value.type.type) <= 8 && value.type.type != ElementType::boolean;
+}
+
+graph::Graph Optimise(const graph::Graph& graph, const runtime::DeviceInfo& device,
+                      const CompileOptions& options) {
   if (!options.fuse) return graph;
   graph::Graph result = RecognisePatterns(graph);
   for (const auto pass : {FoldScales, MergeProjections, ComposeViews, SinkTransposes}) {
     result = pass(result);
+  }
+  if (std::ranges::any_of(result.values, IsQuantised)) {
+    result = SkipByteRoundTrips(result);
+    if (!device.is_gpu && options.forced_kernels.empty()) result = KeepWeightsCompressed(result);
   }
   return OrderForLowPeak(FuseElementwise(std::move(result)));
 }
@@ -146,7 +155,7 @@ class GraphLowering {
 Stage CompileStage(const graph::Graph& graph, const runtime::DeviceInfo& device,
                    const CompileOptions& options) {
   CheckForcedKernels(options);
-  return GraphLowering(Optimise(graph, options), device, options).Run();
+  return GraphLowering(Optimise(graph, device, options), device, options).Run();
 }
 
 }  // namespace tonnage::plugin

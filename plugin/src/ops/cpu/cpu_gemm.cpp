@@ -1,6 +1,6 @@
-#include <algorithm>
+#include "ops/cpu/cpu_gemm.hpp"
 
-#include "ops/gemm.hpp"
+#include <algorithm>
 
 namespace tonnage::plugin {
 namespace {
@@ -57,28 +57,41 @@ Input PrepareInput(Lowering& lowering, const GemmProblem& problem) {
   }
   const Tensor a = lowering.ZeroPadded(problem.a, ElementType::f32, before, after);
   Shape geometry = {a.shape[1], a.shape[2]};
-  for (const auto& pair : {conv.output, conv.kernel, conv.strides, conv.dilations, conv.pads_before}) {
+  for (const auto& pair :
+       {conv.output, conv.kernel, conv.strides, conv.dilations, conv.pads_before}) {
     geometry.insert(geometry.end(), pair.begin(), pair.end());
   }
   return {a, {channels, a.shape[3]}, run, geometry};
 }
 
-void LowerCpuGemm(Lowering& lowering, const GemmProblem& problem) {
+const GemmImplementation kCpu(
+    "cpu",
+    [](const Lowering& lowering, const GemmProblem&) {
+      return lowering.GpuShaped() ? kCannotRun : 10;
+    },
+    [](Lowering& lowering, const GemmProblem& problem) { LaunchCpuGemm(lowering, problem); });
+
+}  // namespace
+
+void LaunchCpuGemm(Lowering& lowering, const GemmProblem& problem,
+                   const std::optional<Tensor>& decompression) {
   const int width = lowering.VectorWidth({});
   const Tile tile = ChooseTile(lowering, problem, width);
   const std::int64_t panel = tile.vectors * width;
   const Input a = PrepareInput(lowering, problem);
-  const Tensor w = PackWeights(lowering, problem.w, {.type = problem.out.type, .panel_n = panel});
-  const Tensor zeros =
-      problem.conv ? Tensor::Of(graph::Constant::FromFloats({ElementType::f32, {a.run}},
-                                                            std::vector<double>(a.run)))
-                   : a.tensor;
+  const ElementType stored = decompression ? problem.w.type : problem.out.type;
+  const Tensor w = PackWeights(lowering, problem.w, {.type = stored, .panel_n = panel});
+  const std::int64_t runs = decompression ? decompression->shape[2] : 1;
+  const Tensor zeros = problem.conv ? Tensor::Of(graph::Constant::FromFloats(
+                                          {ElementType::f32, {a.run}}, std::vector<double>(a.run)))
+                                    : a.tensor;
 
   const std::int64_t tiles = CeilDiv(problem.m, tile.rows);
   const std::int64_t panels = CeilDiv(problem.n, panel);
   const std::int64_t cached = kCachedWeightBytes / ByteSize(w.type, problem.k * panel);
   const std::int64_t shared_out = tiles * panels / (8 * lowering.device().compute_units);
-  const std::int64_t item_panels = std::clamp<std::int64_t>(std::min(cached, shared_out), 1, panels);
+  const std::int64_t item_panels =
+      std::clamp<std::int64_t>(std::min(cached, shared_out), 1, panels);
 
   KernelCall call("cpu_gemm.cl", "cpu_gemm");
   call.Define("WIDTH", width)
@@ -96,20 +109,19 @@ void LowerCpuGemm(Lowering& lowering, const GemmProblem& problem) {
       .Ints(a.geometry, 12)
       .Int(problem.m)
       .Int(problem.n)
-      .Int(a.run)
+      .Int(a.run / runs)
       .Int(item_panels)
-      .Int(problem.column_batch_stride);
+      .Int(problem.column_batch_stride)
+      .Define("COMPRESSED", decompression.has_value())
+      .Buffer("scales",
+              decompression ? PackWeights(lowering, *decompression, {.panel_n = panel}) : w)
+      .Int(runs);
   // The last group's last vector may reach past the last column.
-  problem.epilogue.AddTo(call, problem.out,
-                         problem.column_batch_stride * (problem.batch - 1) + RoundUp(problem.n, width));
+  problem.epilogue.AddTo(
+      call, problem.out,
+      problem.column_batch_stride * (problem.batch - 1) + RoundUp(problem.n, width));
   lowering.Launch(call.Groups({tiles, CeilDiv(panels, item_panels), problem.batch}, {1, 1, 1})
                       .Flops(problem.Flops()));
 }
 
-const GemmImplementation kCpu(
-    "cpu",
-    [](const Lowering& lowering, const GemmProblem&) { return lowering.GpuShaped() ? kCannotRun : 10; },
-    LowerCpuGemm);
-
-}  // namespace
 }  // namespace tonnage::plugin

@@ -1,0 +1,126 @@
+#include <algorithm>
+#include <utility>
+
+#include "lowering/tensor.hpp"
+#include "passes/fused_ops.hpp"
+#include "passes/passes.hpp"
+#include "passes/rewriter.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+namespace ops = graph::ops;
+using graph::Constant;
+using enum Function;
+
+constexpr int kLongestChain = 8;
+/// Shorter runs would have tables as large as the weights.
+constexpr std::int64_t kShortestRun = 16;
+
+Constant Recipe(const graph::Op& op, const std::vector<Constant>& inputs) {
+  return Constant::Apply(op, inputs).value();
+}
+
+/// Weights as levels * scale + shift, where the last two broadcast.
+struct Affine {
+  Constant levels, scale, shift;
+};
+
+/// A constant in f32, which may itself be stored narrow, as zero points are.
+std::optional<Constant> Numbers(const GraphIndex& index, ValueId value) {
+  if (const Node* convert = index.MadeBy(kConvert, value)) {
+    if (BitWidth(index.Info(convert->inputs[0]).type.type) <= 8) value = convert->inputs[0];
+  }
+  const auto& constant = index.Info(value).constant;
+  if (!index.IsFixed(value) || constant->Cost() > kLongestChain) return std::nullopt;
+  return Recipe(ops::Elementwise{kConvert, ElementType::f32}, {*constant});
+}
+
+std::optional<Affine> AffineOf(const GraphIndex& index, ValueId value, int steps_left) {
+  const Node* node = index.Producer(value);
+  const auto function = node ? FunctionOf(*node) : std::nullopt;
+  if (!function || steps_left == 0 || !IsF32OrF16(index.Info(value).type.type)) return std::nullopt;
+  const graph::ValueInfo& first = index.Info(node->inputs[0]);
+  if (function == kConvert) {
+    if (!index.IsFixed(node->inputs[0])) return AffineOf(index, node->inputs[0], steps_left - 1);
+    if (BitWidth(first.type.type) > 8) return std::nullopt;
+    const auto number = [](double x) {
+      return Constant::FromFloats({ElementType::f32, {}}, std::array{x});
+    };
+    return Affine{*first.constant, number(1), number(0)};
+  }
+
+  const bool commutes = function == kAdd || function == kMul;
+  if (!commutes && function != kSub && function != kDiv) return std::nullopt;
+  const int side = commutes && index.IsFixed(node->inputs[0]) ? 1 : 0;
+  const auto operand = Numbers(index, node->inputs[1 - side]);
+  auto affine = AffineOf(index, node->inputs[side], steps_left - 1);
+  if (!operand || !affine || affine->levels.type().shape != index.ShapeOf(value)) {
+    return std::nullopt;
+  }
+  affine->shift = Recipe(ops::Elementwise{*function}, {affine->shift, *operand});
+  if (function == kMul || function == kDiv) {
+    affine->scale = Recipe(ops::Elementwise{*function}, {affine->scale, *operand});
+  }
+  return affine;
+}
+
+/// The value behind any reshapes and transposes, and the strides of `value` in it.
+std::optional<Tensor> LookThroughViews(const GraphIndex& index, ValueId& value) {
+  std::vector<const Node*> views;
+  while (index.MadeBy<ops::Reshape>(value) || index.MadeBy<ops::Transpose>(value)) {
+    value = views.emplace_back(index.Producer(value))->inputs[0];
+  }
+  std::optional<Tensor> tensor =
+      Tensor{.shape = index.ShapeOf(value), .strides = DenseStrides(index.ShapeOf(value))};
+  for (auto view = views.rbegin(); tensor && view != views.rend(); ++view) {
+    const auto* transpose = (*view)->op.As<ops::Transpose>();
+    tensor = transpose ? tensor->Permuted(transpose->order)
+                       : tensor->Reshaped(index.ShapeOf((*view)->outputs[0]));
+  }
+  return tensor;
+}
+
+Value Match(Rewriter& rewriter, const Node& node) {
+  if (!node.op.As<ops::MatMul>()) return {};
+  ValueId source = node.inputs[1];
+  const auto view = LookThroughViews(rewriter, source);
+  const auto affine = AffineOf(rewriter, source, kLongestChain);
+  if (!view || !affine) return {};
+  const int rank = view->Rank();
+  const std::int64_t k = view->shape[rank - 2], n = view->shape[rank - 1];
+  if (view->Count() != k * n || k < kShortestRun) return {};
+
+  // A run lies along the axis of the source on which k steps, and shares one scale and shift.
+  const std::int64_t step = view->strides[rank - 2];
+  Shape table = affine->levels.type().shape;
+  int axis = static_cast<int>(table.size()) - 1;
+  while (table[axis] == 1 || DenseStrides(table)[axis] < step) --axis;
+  const bool steps_on_axis = DenseStrides(table)[axis] == step;
+  const std::int64_t run = std::exchange(table[axis], 1);
+  if (!steps_on_axis || run < kShortestRun || k % run != 0 ||
+      graph::BroadcastShapes(table, affine->shift.type().shape) != table) {
+    return {};
+  }
+
+  const Value x = rewriter[node.inputs[0]];
+  const auto as_rows = [&](const Constant& numbers, const Shape& shape) {
+    Shape own = numbers.type().shape;
+    own.insert(own.begin(), shape.size() - own.size(), 1);
+    const Constant whole = Recipe(ops::Expand{shape}, {Recipe(ops::Reshape{own}, {numbers})});
+    const std::int64_t length = whole.type().Count() / n;
+    if (step == 1) return x.builder().Const(Recipe(ops::Reshape{{n, length}}, {whole}));
+    return x.builder().Const(
+        Recipe(ops::Transpose{{1, 0}}, {Recipe(ops::Reshape{{length, n}}, {whole})}));
+  };
+  return Emit(CompressedMatMul{}, {x, as_rows(affine->levels, affine->levels.type().shape),
+                                   as_rows(affine->scale, table), as_rows(affine->shift, table)});
+}
+
+}  // namespace
+
+graph::Graph KeepWeightsCompressed(const graph::Graph& graph) {
+  return Rewriter::Run(graph, Match);
+}
+
+}  // namespace tonnage::plugin
