@@ -50,8 +50,62 @@ typedef VALUE(in) element;
 #define FOR_TAPS(tap, count) UNROLL for (int tap = 0; tap < (count); ++tap)
 #endif
 
-kernel void resize(BUFFER(in), BUFFER(out), Axis y_axis, Axis x_axis, float cubic, INDEX middle,
-                   INDEX inner, INDEX items) {
+#define RESIZE_PARAMETERS \
+  BUFFER(in), BUFFER(out), Axis y_axis, Axis x_axis, float cubic, INDEX middle, INDEX inner, INDEX items
+
+#if ROWS > 1
+
+typedef struct {
+  long offset[TAPS];
+  float weight[TAPS];
+} Samples;
+
+INLINE Samples samples_at(Axis axis, int index, float cubic, long first, long stride) {
+  const Taps taps = taps_at(axis, index);
+  Samples samples;
+  float total = 0;
+  FOR_TAPS(tap, TAPS) {
+    samples.offset[tap] = first + tap_index(axis, taps, tap) * stride;
+    total += samples.weight[tap] = tap_weight(axis, taps, tap, cubic);
+  }
+  if (EXCLUDE_OUTSIDE && total != 0) FOR_TAPS(tap, TAPS) samples.weight[tap] /= total;
+  return samples;
+}
+
+// For CPUs, where x is the last axis and follows y: ROWS rows share the work on the taps of each x.
+kernel void resize(RESIZE_PARAMETERS) {
+  const long first = get_global_id(0) * ROWS;
+  if (first >= items) return;
+  const int count = items - first < ROWS ? items - first : ROWS;
+  Samples rows[ROWS];
+  for (int row = 0; row < count; ++row) {
+    const long plane = (first + row) / y_axis.out_size;
+    rows[row] = samples_at(y_axis, first + row - plane * y_axis.out_size, cubic,
+                           plane * y_axis.in_size * x_axis.in_size, x_axis.in_size);
+  }
+  for (int x = 0; x < x_axis.out_size; ++x) {
+    const Samples columns = samples_at(x_axis, x, cubic, 0, 1);
+    NO_UNROLL for (int row = 0; row < count; ++row) {
+#if FILTER == NEAREST
+      const element sum = LOAD(in, rows[row].offset[0] + columns.offset[0]);
+#else
+      element sum = 0;
+      FOR_TAPS(y_tap, TAPS) {
+        element line = 0;
+        FOR_TAPS(x_tap, TAPS) {
+          line += LOAD(in, rows[row].offset[y_tap] + columns.offset[x_tap]) * columns.weight[x_tap];
+        }
+        sum += line * rows[row].weight[y_tap];
+      }
+#endif
+      STORE(out, (first + row) * x_axis.out_size + x, sum);
+    }
+  }
+}
+
+#else
+
+kernel void resize(RESIZE_PARAMETERS) {
   if (get_global_id(0) >= items) return;
   const INDEX item = get_global_id(0);
   const INDEX vectors = WHOLE_ROWS ? 1 : inner / WIDTH;
@@ -97,3 +151,5 @@ kernel void resize(BUFFER(in), BUFFER(out), Axis y_axis, Axis x_axis, float cubi
     }
   }
 }
+
+#endif

@@ -1,6 +1,4 @@
-// Greedy non-maximum suppression, with no sort. A work-group takes one list. Each worker keeps its
-// own candidates packed in `alive`, and in one pass over them drops those that overlap the last box
-// kept and finds its best for the next.
+// Greedy non-maximum suppression, with no sort. A work-group takes one list.
 
 // As (low, low, high, high), whichever two opposite corners were given.
 INLINE float4 load_box(BUFFER(boxes), long box) {
@@ -22,12 +20,64 @@ typedef struct {
   int box;
 } Candidate;
 
-INLINE Candidate better(Candidate a, Candidate b) {
-  return b.score > a.score || (b.score == a.score && b.box < a.box) ? b : a;
+INLINE bool beats(Candidate a, Candidate b) {
+  return (a.score > b.score) | ((a.score == b.score) & (a.box < b.box));
 }
 
-kernel void suppress(BUFFER(boxes), BUFFER(scores), BUFFER(overlap), BUFFER(lowest), BUFFER(alive),
-                     BUFFER(out), int count, int lists_per_boxes, int has_lowest, int max_kept) {
+#define SUPPRESS_PARAMETERS                                                                     \
+  BUFFER(boxes), BUFFER(scores), BUFFER(overlap), BUFFER(lowest), BUFFER(alive), BUFFER(out), \
+      int count, int lists_per_boxes, int has_lowest, int max_kept
+#define CANDIDATE(box) ((Candidate){LOAD_REAL(scores, list * count + (box)), box})
+#define IS_ELIGIBLE(candidate) (has_lowest ? candidate.score > least : candidate.score == candidate.score)
+
+#if WORKERS == 1
+
+// Puts a box at or below `place` in a heap whose root is the best.
+static void sink(BUFFER(scores), long list, int count, global int *heap, long size, long place,
+                 int box) {
+  for (long child = 2 * place + 1; child < size; child = 2 * place + 1) {
+    child += child + 1 < size && beats(CANDIDATE(heap[child + 1]), CANDIDATE(heap[child]));
+    if (!beats(CANDIDATE(heap[child]), CANDIDATE(box))) break;
+    heap[place] = heap[child];
+    place = child;
+  }
+  heap[place] = box;
+}
+
+// A lone worker takes the candidates off a heap, and tests each against those that it has kept.
+kernel void suppress(SUPPRESS_PARAMETERS) {
+  const long list = get_group_id(0);
+  const long first_box = list / lists_per_boxes * count;
+  const float limit = LOAD_REAL(overlap, 0), least = LOAD_REAL(lowest, 0);
+  global int *const heap = POINTER(alive) + list * count;
+  global int *const chosen = POINTER(out) + list * max_kept;
+
+  int size = 0;
+  for (int box = 0; box < count; ++box) {
+    if (IS_ELIGIBLE(CANDIDATE(box))) heap[size++] = box;
+  }
+  for (int i = size / 2 - 1; i >= 0; --i) sink(PASS(scores), list, count, heap, size, i, heap[i]);
+
+  int kept = 0;
+  while (size > 0 && kept < max_kept) {
+    const int box = heap[0];
+    --size;
+    sink(PASS(scores), list, count, heap, size, 0, heap[size]);
+    const float4 corners = load_box(PASS(boxes), first_box + box);
+    int i = 0;
+    while (i < kept && !overlaps(load_box(PASS(boxes), first_box + chosen[i]), corners, limit)) ++i;
+    if (i == kept) chosen[kept++] = box;
+  }
+  while (kept < max_kept) chosen[kept++] = -1;
+}
+
+#else
+
+INLINE Candidate better(Candidate a, Candidate b) { return beats(b, a) ? b : a; }
+
+// Each worker keeps its own candidates packed in `alive`, and in one pass over them drops those
+// that overlap the last box kept and finds its best for the next.
+kernel void suppress(SUPPRESS_PARAMETERS) {
   local Candidate bests[WORKERS];
   const Candidate none = {-INFINITY, INT_MAX};
   const long list = get_group_id(0);
@@ -39,8 +89,8 @@ kernel void suppress(BUFFER(boxes), BUFFER(scores), BUFFER(overlap), BUFFER(lowe
   Candidate best = none;
   long end = 0;
   for (long box = worker; box < count; box += WORKERS) {
-    const Candidate candidate = {LOAD_REAL(scores, list * count + box), box};
-    if (!(has_lowest ? candidate.score > least : candidate.score == candidate.score)) continue;
+    const Candidate candidate = CANDIDATE(box);
+    if (!IS_ELIGIBLE(candidate)) continue;
     best = better(best, candidate);
     own[end] = box;
     end += WORKERS;
@@ -63,7 +113,7 @@ kernel void suppress(BUFFER(boxes), BUFFER(scores), BUFFER(overlap), BUFFER(lowe
     best = none;
     end = 0;
     for (long i = 0; i < stop; i += WORKERS) {
-      const Candidate candidate = {LOAD_REAL(scores, list * count + own[i]), own[i]};
+      const Candidate candidate = CANDIDATE(own[i]);
       const float4 other = load_box(PASS(boxes), first_box + candidate.box);
       if (candidate.box == chosen || overlaps(corners, other, limit)) continue;
       best = better(best, candidate);
@@ -73,3 +123,5 @@ kernel void suppress(BUFFER(boxes), BUFFER(scores), BUFFER(overlap), BUFFER(lowe
   }
   for (long i = kept + worker; i < max_kept; i += WORKERS) STORE(out, list * max_kept + i, -1);
 }
+
+#endif

@@ -6,7 +6,9 @@ from onnx import helper, numpy_helper
 
 # The kernels have one form for CPUs and one for GPUs, and the latter can be forced anywhere.
 BOTH_FORMS = pytest.mark.parametrize(
-    "form", [{}, {"FORCE_KERNELS": "portable"}], ids=["default", "portable"]
+    "form",
+    [{}, pytest.param({"FORCE_KERNELS": "portable"}, marks=pytest.mark.slow)],
+    ids=["default", "portable"],
 )
 
 

@@ -8,8 +8,8 @@ from onnx_builders import run_onnxruntime
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 TOLERANCES = {"f32": 1e-3, "f16": 2e-2}
-# What that exporter cannot write.
-UNEXPORTABLE = {("mask_rcnn", "dynamo")}
+# What that exporter cannot write correctly.
+UNEXPORTABLE = {("mask_rcnn", "dynamo"), ("mamba", "torchscript")}
 # Rounding changes which boxes these keep.
 F32_ONLY = {"mask_rcnn"}
 

@@ -9,6 +9,7 @@ void LowerGatherElements(Lowering& lowering, const graph::ops::GatherElements& o
   const Tensor indices = lowering.Input(1);
   const Tensor out = lowering.Allocate(lowering.StorageType(data), indices.shape);
   lowering.SetOutput(0, out);
+  const std::int64_t share = lowering.GpuShaped() ? 1 : 1024;
   lowering.Launch(KernelCall("gather_elements.cl", "gather_elements")
                       .Buffer("data", data)
                       .Buffer("indices", indices)
@@ -17,7 +18,8 @@ void LowerGatherElements(Lowering& lowering, const graph::ops::GatherElements& o
                       .Long(indices.shape[op.axis])
                       .Long(DenseStrides(data.shape)[op.axis])
                       .Long(out.Count())
-                      .Items(out.Count()));
+                      .Int(share)
+                      .Items(CeilDiv(out.Count(), share)));
 }
 
 const Lowers<graph::ops::GatherElements> kGatherElements(LowerGatherElements);

@@ -11,6 +11,8 @@ using graph::CountAxes;
 using graph::ops::ResizedAxis;
 
 constexpr int kFractionBits = 36;
+// More would not fit one set of the cache, where rows are a power of two long.
+constexpr int kRowsAtOnce = 6;
 constexpr std::int64_t kMinVectorisedInner = 8;
 
 // The kernel's Axis.
@@ -55,13 +57,17 @@ void LowerResize(Lowering& lowering, const graph::ops::Resize& op) {
   const bool whole_rows = !lowering.GpuShaped();
   const std::int64_t items = out.Count() / (whole_rows ? x.size * inner : width);
 
+  const bool antialias = x.stretch > 1 || y.stretch > 1;
+  const bool is_planar = two_axes && middle == 1 && inner == 1;
+  const int rows = whole_rows && is_planar && !antialias ? kRowsAtOnce : 1;
   // A GPU divides 64-bit numbers slowly.
   const bool narrow = std::max(in.Count(), out.Count()) <= INT32_MAX;
   KernelCall call("resize.cl", "resize");
   const auto index = [&](std::int64_t value) { narrow ? call.Int(value) : call.Long(value); };
   call.Include("filters.cl")
       .Define("FILTER", static_cast<int>(op.filter))
-      .Define("ANTIALIAS", x.stretch > 1 || y.stretch > 1)
+      .Define("ANTIALIAS", antialias)
+      .Define("ROWS", rows)
       .Define("EXCLUDE_OUTSIDE", op.exclude_outside)
       .Define("TWO_AXES", two_axes)
       .Define("WHOLE_ROWS", whole_rows)
@@ -74,7 +80,7 @@ void LowerResize(Lowering& lowering, const graph::ops::Resize& op) {
       .Raw(&x_axis, sizeof x_axis)
       .Float(op.cubic_coefficient);
   for (const std::int64_t value : {middle, inner, items}) index(value);
-  lowering.Launch(call.Items(items));
+  lowering.Launch(call.Items(CeilDiv(items, rows)));
 }
 
 const Lowers<graph::ops::Resize> kResize(LowerResize);

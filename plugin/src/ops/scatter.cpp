@@ -14,18 +14,23 @@ void LowerScatter(Lowering& lowering, const graph::ops::Scatter& op) {
 
   const Tensor indices = lowering.Input(1);
   const std::int64_t extent = out.shape[1];
+  const std::int64_t picks = indices.shape[1];
+  const std::int64_t run = lowering.GpuShaped() ? 1 : 1024;
+  const std::int64_t runs = CeilDiv(out.shape[2], run);
   KernelCall call("scatter.cl", op.mode == ScatterMode::kReplace ? "scatter" : "scatter_reduce");
   call.Buffer("indices", indices).Buffer("updates", lowering.Input(2)).Buffer("out", out);
-  call.Long(extent).Long(indices.shape[1]).Long(out.shape[2]).Long(indices.shape[2]);
-  if (op.mode == ScatterMode::kReplace)
-    return lowering.Launch(call.Long(update_count).Items(update_count));
+  call.Long(extent).Long(picks).Long(out.shape[2]).Long(indices.shape[2]).Long(run).Long(runs);
+  const std::int64_t columns = out.shape[0] * runs;
+  if (op.mode == ScatterMode::kReplace) {
+    return lowering.Launch(call.Long(columns * picks).Items(columns * picks));
+  }
 
   // Every span reads all the indices again, so there are only as many as fill the device.
-  const std::int64_t columns = out.shape[0] * out.shape[2];
   const std::int64_t wanted = lowering.device().compute_units * (lowering.GpuShaped() ? 512 : 1);
   const std::int64_t span = CeilDiv(extent, CeilDiv(wanted, columns));
   const std::int64_t items = columns * CeilDiv(extent, span);
-  lowering.Launch(call.Long(items).Long(span).Int(static_cast<int>(op.mode)).Items(items));
+  call.Long(items).Long(span).Int(static_cast<int>(op.mode));
+  lowering.Launch(lowering.GpuShaped() ? call.Items(items) : call.Groups({items, 1, 1}, {1, 1, 1}));
 }
 
 const Lowers<graph::ops::Scatter> kScatter(LowerScatter);

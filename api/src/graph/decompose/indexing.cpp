@@ -198,17 +198,16 @@ std::vector<Value> TruePositions(Value mask) {
           Reduce(Reduction::kSum, ones, {0}, false)};
 }
 
-std::vector<Value> NonZero(Value x) {
-  if (x.rank() == 0) x = Reshape(x, {1});
-  const std::vector<Value> found = TruePositions(x);
+Value Coordinates(Value positions, Shape shape) {
+  if (shape.empty()) shape = {1};
   Ints strides;
-  for (int axis = 1; axis <= x.rank(); ++axis) {
-    strides.push_back(CountAxes(x.shape(), axis, x.rank()));
+  for (int axis = 1; axis <= shape.size(); ++axis) {
+    strides.push_back(CountAxes(shape, axis, std::ssize(shape)));
   }
   const auto column = [&](const Ints& numbers) {
-    return Unsqueeze(x.builder().Ints(numbers), {1});
+    return Unsqueeze(positions.builder().Ints(numbers), {1});
   };
-  return {Apply(Function::kRem, found[0] / column(strides), column(x.shape())), found[1]};
+  return Apply(Function::kRem, positions / column(strides), column(shape));
 }
 
 std::vector<Value> UniqueRows(Value x, bool sorted, Value* inverse) {

@@ -39,13 +39,15 @@ struct Ranked {
 Ranked TopK(Value x, std::int64_t k, std::int64_t axis, bool largest, bool with_indices = true);
 Value CumulativeSum(Value x, std::int64_t axis, bool exclusive = false, bool reverse = false);
 
+/// Flat positions [n] in a tensor of this shape, as [rank, n].
+Value Coordinates(Value positions, Shape shape);
+
 /// The rest have sizes that depend on data. They give what Translation::Counted takes: results
 /// padded to their upper bound, then the count.
 
 /// {the flat positions of the true elements, count}. The padding is zeros.
 std::vector<Value> TruePositions(Value mask);
-/// {[rank, n] coordinates as i64, count}, counted on axis 1.
-std::vector<Value> NonZero(Value x);
+
 /// Of the rows of x: {first occurrences, occurrences of each, count}, counted on axis 0, in sorted
 /// order or in that of first occurrence. `inverse` gets each row's place among the unique ones.
 std::vector<Value> UniqueRows(Value x, bool sorted, Value* inverse);

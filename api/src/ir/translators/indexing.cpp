@@ -111,9 +111,9 @@ void OneHotOp(Translation& t) {
 }
 
 void NonZeroOp(Translation& t) {
-  const Value x = t.Input(0).rank() == 0 ? Reshape(t.Input(0), {1}) : t.Input(0);
-  const Value places = t.Counted(1, [&] { return NonZero(x); }).front();
-  t.SetOutput(Convert(places, TypeAttribute(t, "output_type", "i64")));
+  const Value positions = t.Counted(0, [&] { return TruePositions(t.Input(0)); }).front();
+  t.SetOutput(
+      Convert(Coordinates(positions, t.Input(0).shape()), TypeAttribute(t, "output_type", "i64")));
 }
 
 void Unique(Translation& t) {

@@ -65,7 +65,8 @@ void TopKOp(Translation& t) {
 }
 
 void NonZeroOp(Translation& t) {
-  t.SetOutput(t.Counted(1, [&] { return NonZero(t.Input(0)); })[0]);
+  const Value positions = t.Counted(0, [&] { return TruePositions(t.Input(0)); })[0];
+  t.SetOutput(Coordinates(positions, t.Input(0).shape()));
 }
 
 void Compress(Translation& t) {
