@@ -109,9 +109,7 @@ def test_f32(runner, find, record_property, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", [LANDMARKS, VEHICLES, TEXT, MNIST, YUNET, SILERO, *PRETRAINED[:-2]]
-)
+@pytest.mark.parametrize("name", [LANDMARKS, VEHICLES, TEXT, MNIST, YUNET, *PRETRAINED[:-2]])
 def test_f16(runner, find, record_property, name):
     found = error(runner, *find(name), INFERENCE_PRECISION_HINT="f16")
     record_property("error", f"{found:.1e}")

@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "core/ports.hpp"
+#include "plan/json_input.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::runtime {
@@ -51,7 +52,7 @@ std::vector<runtime::DeviceInfo> ReadDeviceProfiles(const std::string& path) {
   std::ifstream file(path);
   if (!file) throw refusal("the file cannot be opened");
   try {
-    const auto profile = nlohmann::json::parse(file);
+    const auto profile = ParseIntegerJson(file);
     const int version = profile.at("version");
     if (version != kProfileVersion) {
       throw refusal(

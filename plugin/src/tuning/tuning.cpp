@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "plan/json_input.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
@@ -105,7 +106,7 @@ DeviceTunings ReadFile(const std::string& path) {
   try {
     std::ifstream stream(path);
     if (!stream) throw InvalidArgument("it cannot be opened");
-    return ParseFile(json::parse(stream));
+    return ParseFile(ParseIntegerJson(stream));
   } catch (const std::exception& error) {
     throw InvalidArgument(
         fmt::format("Cannot use the tuning file '{}': {}. Make one with `tonnage tune MODEL`", path,
