@@ -114,7 +114,8 @@ class RandomGraph(Graph):
         while len(self.tensors) <= steps:
             back = min(int(self.choices.expovariate(1.2)), len(self.tensors) - 1)
             x = self.tensors[-1 - back]
-            result = self.choices.choice(makers)(x) if math.prod(x.shape) < LARGEST else None
+            may_grow = math.prod(x.shape) < LARGEST
+            result = self.choices.choice(makers)(x if may_grow else self.x)
             self.tensors += [result] if result else []
         read = {name for node in self.nodes for name in node.input}
         ends = [tensor for tensor in self.tensors[1:] if tensor.name not in read]

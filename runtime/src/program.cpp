@@ -13,7 +13,8 @@
 namespace tonnage::runtime {
 namespace {
 
-constexpr std::size_t kProgramsInMemory = 2048;
+// A program takes megabytes on PoCL. Networks hold their own, so this only limits the spare ones.
+constexpr std::size_t kProgramsInMemory = 256;
 constexpr std::size_t kLongestLog = 4000;
 
 std::string BuildLog(Engine& engine, cl_program program) {

@@ -1,5 +1,6 @@
 // The ledger against the system's own figures: resident memory, and NVML on NVIDIA's cards.
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -62,7 +63,7 @@ TEST_F(SlowSoak, TenThousandCyclesOnEightThreadsLeaveNothing) {
     EXPECT_EQ(Device().current_bytes, 0);
     resident.push_back(ResidentBytes());
     std::cout << (round + 1) * kCyclesARound << " cycles: " << resident.back() / 1024
-              << " KiB resident\n";
+              << " KiB resident, " << mallinfo2().uordblks / 1024 << " KiB of heap in use\n";
   }
   // The heaps of the threads settle in the first rounds. 4 MiB is 600 bytes a cycle.
   EXPECT_LT(resident.back() - resident.at(2), 4 * kMiB);

@@ -8,8 +8,10 @@ import os
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import small_models
+from random_graphs import random_graph, seeds
 
 PROFILE = Path(__file__).with_name("h100_profile_v1.json")
 FIGURES = ["statistics", "breakdown", "peak_bytes", "device_bytes", "host_bytes"]
@@ -89,6 +91,32 @@ def test_the_examples(agree_in_every_way, example_models, name):
     agree_in_every_way(example_models / name, variants=[["-c", "NUM_STREAMS=2"]])
 
 
+@pytest.mark.parametrize("seed", seeds(1, 12))
+def test_random_graphs(agree_in_every_way, tmp_path, seed):
+    model, _ = random_graph(seed, batch=61, steps=8, keeps_rows=seed % 3 != 2)
+    onnx.save(model, tmp_path / "model.onnx")
+    agree_in_every_way(tmp_path / "model.onnx", variants=VARIANTS if seed else VARIANTS[:1])
+
+
+@pytest.mark.parametrize("seed", seeds(5, 60))
+@pytest.mark.parametrize("profile", ["", PROFILE], ids=["present", "h100"])
+def test_adapt_fits_every_budget_from_its_smallest_up(ov, device, tmp_path, seed, profile):
+    onnx.save(random_graph(seed, batch=61, keeps_rows=seed % 3 != 2)[0], tmp_path / "model.onnx")
+    core = ov.Core()
+    model = core.read_model(tmp_path / "model.onnx")
+
+    def adapted(budget):
+        config = {"OVER_BUDGET": "ADAPT", "MEMORY_BUDGET": budget, "NUM_STREAMS": 2}
+        config["DEVICE_PROFILE"] = str(profile)
+        return core.estimate_memory(model, "GPU" if profile else device, config)
+
+    smallest, whole = adapted(1).device_bytes, adapted("NONE").device_bytes
+    assert not adapted(smallest - 1).fits
+    for budget in np.geomspace(smallest, whole, 8).round().astype(int).tolist():
+        estimate = adapted(budget)
+        assert estimate.fits and estimate.device_bytes <= budget
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CORPUS)
 def test_the_corpus(agree_in_every_way, corpus, name):
@@ -104,29 +132,29 @@ def test_pretrained_models(agree_in_every_way, pretrained, name, suffix):
     agree_in_every_way(pretrained / name / f"model.{suffix}", *shapes)
 
 
-def error_when_adapted(cli, model, inputs, budget):
-    whole = cli.run(model, inputs)[0]
-    adapted = cli.run(model, inputs, OVER_BUDGET="ADAPT", MEMORY_BUDGET=budget)[0]
-    return np.linalg.norm(adapted - whole) / np.linalg.norm(whole)
+def check_adapted(cli, agree, folder, arguments, budget):
+    """Compares the outputs for random inputs with and without the budget, and returns the plan."""
+    outputs = []
+    for limit in ([], within(budget, "ADAPT")):
+        cli.json("run", *arguments, *limit, "--random", "-o", folder)
+        outputs.append(np.load(folder / "output_0.npy"))
+    assert np.linalg.norm(outputs[1] - outputs[0]) < 1e-5 * np.linalg.norm(outputs[0])
+    return agree(*arguments, *within(budget, "ADAPT"))["plan"]
 
 
 @pytest.mark.slow
-def test_resnet_at_batch_61_in_a_quarter_of_its_estimate(cli, agree, pretrained):
+def test_resnet_at_batch_61_in_a_quarter_of_its_estimate(cli, agree, pretrained, tmp_path):
     arguments = [pretrained / "resnet50" / "model.onnx", "-b", 61, "--precision", "f32"]
     budget = cli.json("estimate", *arguments)["device"]["device_bytes"] // 4
-    assert agree(*arguments, *within(budget, "ADAPT"))["plan"]["partitions"] > 1
-    (name,) = np.load(pretrained / "resnet50" / "inputs.npz")
-    images = np.random.default_rng(0).standard_normal((61, 3, 224, 224), np.float32)
-    assert error_when_adapted(cli, arguments[0], {name: images}, budget) < 1e-5
+    assert check_adapted(cli, agree, tmp_path, arguments, budget)["partitions"] > 1
 
 
 @pytest.mark.slow
-def test_a_transformer_in_a_third_of_its_weights(cli, agree, pretrained):
+def test_a_transformer_in_a_third_of_its_weights(cli, agree, pretrained, tmp_path):
     arguments = [pretrained / "vit" / "model.onnx", "--precision", "f32"]
     budget = cli.json("estimate", *arguments)["device"]["breakdown"]["weights"] // 3
-    assert agree(*arguments, *within(budget, "ADAPT"))["plan"]["streamed_weight_bytes"] > 2 * budget
-    inputs = dict(np.load(pretrained / "vit" / "inputs.npz"))
-    assert error_when_adapted(cli, arguments[0], inputs, budget) < 1e-5
+    plan = check_adapted(cli, agree, tmp_path, arguments, budget)
+    assert plan["streamed_weight_bytes"] > 2 * budget
 
 
 def estimate_from(cli, profile, folder, status=0):
