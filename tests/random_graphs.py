@@ -158,6 +158,12 @@ class RandomGraph(Graph):
             self.choices.shuffle(parts)
             return self.concat(1, *parts)
 
+    def add_dense_block(self, x):
+        if len(x.shape) == 4:
+            first = self.conv(x, 8)
+            second = self.conv(self.op("Relu", self.concat(1, x, first)), 8, 3)
+            return self.concat(1, x, first, second)
+
     def add_pool(self, x):
         if len(x.shape) == 4:
             return self.op("MaxPool", x, kernel_shape=[3, 3], pads=[1] * 4)

@@ -74,6 +74,25 @@ def joined_branches():
     return g.case(g.transpose(g.conv(joined, 16), 0, 2, 3, 1)), ["gemm"] * 4
 
 
+def growing_concatenations():
+    """As in DenseNet."""
+    g = Graph((2, 6, 5, 16))
+    x = g.transpose(g.x, 0, 3, 1, 2)
+    features = [g.conv(x, 16), g.conv(x, 16)]
+    for _ in range(3):
+        features.append(g.conv(g.concat(1, *features), 16))
+    return g.case(g.transpose(g.conv(g.concat(1, *features), 16), 0, 2, 3, 1)), ["gemm"] * 6
+
+
+def a_mask_made_for_every_layer():
+    g = Graph((2, 4, 10, 8))
+    x, keys = g.x, g.input("keys", (2, 1, 1, 10))
+    for _ in range(3):
+        scores = g.op("Add", g.matmul(x, g.transpose(x, 0, 1, 3, 2)), g.op("Relu", keys))
+        x = g.matmul(g.op("Softmax", scores), x)
+    return g.case(x), ["map", "attention", "attention", "attention"]
+
+
 def quantised_activations():
     g = Graph((5, 32))
     step = g.constant(0.25, np.float32), g.constant(100, np.uint8)
@@ -89,6 +108,8 @@ def quantised_activations():
         spelled_out_norm_and_gelu,
         residual_behind_a_transpose,
         joined_branches,
+        growing_concatenations,
+        a_mask_made_for_every_layer,
         quantised_activations,
     ],
 )

@@ -26,6 +26,7 @@ bool CanWriteRowsApart(const Node& node) {
 std::unordered_map<ValueId, ConcatPart> FindConcatParts(const graph::Graph& graph) {
   const GraphIndex index(graph);
   std::unordered_map<ValueId, ConcatPart> parts;
+  std::vector<bool> is_built_in_place(graph.values.size());
   for (const Node& node : graph.nodes) {
     const auto* concat = node.op.As<ops::Concat>();
     if (!concat || concat->axis != 1) continue;
@@ -39,9 +40,11 @@ std::unordered_map<ValueId, ConcatPart> FindConcatParts(const graph::Graph& grap
     for (const ValueId part : node.inputs) {
       const Node* producer = index.Producer(part);
       const std::int64_t channels = index.ShapeOf(part)[1];
-      if (producer && index.IsReadOnce(part) && CanWriteRowsApart(*producer) && channels > 1 &&
-          first % kChannelMultiple == 0) {
-        parts[part] = {whole, first};
+      const bool can_lie_there = is_built_in_place[part] || (producer && index.IsReadOnce(part) &&
+                                                             CanWriteRowsApart(*producer));
+      if (can_lie_there && channels > 1 && first % kChannelMultiple == 0 &&
+          parts.try_emplace(part, ConcatPart{whole, first}).second) {
+        is_built_in_place[whole] = true;
       }
       first += channels;
     }

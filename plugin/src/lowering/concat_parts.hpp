@@ -11,7 +11,8 @@ struct ConcatPart {
   std::int64_t first_channel = 0;
 };
 
-/// The results of convolutions that can be written straight into a concatenation of channels.
+/// The results of convolutions that can be written straight into a concatenation of channels,
+/// and the concatenations of those that can lie within a further one.
 std::unordered_map<graph::ValueId, ConcatPart> FindConcatParts(const graph::Graph& graph);
 
 }  // namespace tonnage::plugin

@@ -9,6 +9,8 @@ namespace {
 
 /// The elements that one work-item of a CPU handles.
 constexpr std::int64_t kCpuRun = 1024;
+constexpr std::int64_t kCpuTile = 32;
+constexpr int kShortExpression = 6;
 
 /// A walk over tensors of one shape, innermost axis first: see walk.cl.
 struct Walk {
@@ -18,7 +20,7 @@ struct Walk {
     std::int64_t run = width;
     std::int64_t row_run = 1;
     if (!lowering.GpuShaped()) {
-      run = RoundUp(std::min(extents[0], kCpuRun), width);
+      run = RoundUp(std::min(extents[0], transposes ? kCpuTile : kCpuRun), width);
       row_run = std::min(rows, CeilDiv(kCpuRun, run));
     }
     Shape parts = extents;
@@ -46,7 +48,8 @@ struct Walk {
   int Rank() const { return extents.size() <= 4 ? 4 : graph::kMaxRank; }
 
   Shape extents;
-  bool wide = false;  ///< whether indices need 64 bits
+  bool wide = false;        ///< whether indices need 64 bits
+  bool transposes = false;  ///< whether the two inner axes are each contiguous in some tensor
 };
 
 bool NeedsWideIndices(const Tensor& tensor) {
@@ -85,6 +88,27 @@ Walk MergeAxes(const std::vector<Tensor>& tensors, std::vector<Shape>& strides) 
     strides.assign(tensors.size(), {0});
   }
   return walk;
+}
+
+/// Makes the walk take a transposition in tiles, and its inner loop long. Says whether that loop
+/// then has gaps.
+bool ArrangeForCpu(const Lowering& lowering, Walk& walk, std::vector<Shape>& strides) {
+  const auto swap_axes = [&](std::size_t a, std::size_t b) {
+    std::swap(walk.extents[a], walk.extents[b]);
+    for (Shape& own : strides) std::swap(own[a], own[b]);
+  };
+  for (const Shape& own : strides) {
+    const std::size_t contiguous = std::ranges::find(own, 1) - own.begin();
+    if (walk.transposes || std::abs(own[0]) <= 1 || contiguous == own.size()) continue;
+    swap_axes(1, contiguous);
+    walk.transposes = true;
+  }
+  if (walk.extents.size() > 1 && !lowering.options().dynamic &&
+      IsBetterSwapped(lowering, walk.extents[0], walk.extents[1])) {
+    swap_axes(0, 1);
+    walk.transposes = false;
+  }
+  return std::ranges::any_of(strides, [](const Shape& own) { return std::abs(own[0]) > 1; });
 }
 
 int MapWidth(const Lowering& lowering, const Walk& walk, const std::vector<Tensor>& tensors,
@@ -144,12 +168,9 @@ void LaunchMap(Lowering& lowering, const Expression& expression,
 
   std::vector<Shape> strides;
   Walk walk = MergeAxes(tensors, strides);
-  const bool swaps = !lowering.options().dynamic && walk.extents.size() > 1 &&
-                     IsBetterSwapped(lowering, walk.extents[0], walk.extents[1]);
-  if (swaps) {
-    std::swap(walk.extents[0], walk.extents[1]);
-    for (Shape& own : strides) std::swap(own[0], own[1]);
-  }
+  const bool has_gaps = !lowering.GpuShaped() && ArrangeForCpu(lowering, walk, strides);
+  // Gathering lanes costs more than a short expression gains from vectors.
+  const bool is_scalar = has_gaps && expression.terms.size() <= kShortExpression;
   std::string inputs;
   for (int t = 0; t < tensors.size(); ++t) {
     const bool is_output = t + 1 == tensors.size();
@@ -158,7 +179,7 @@ void LaunchMap(Lowering& lowering, const Expression& expression,
     walk.AddAxes(call.Buffer(name, tensors[t]), strides[t]);
   }
   const bool is_real = expression.IsReal() && IsF32OrF16(out.type);
-  const int width = is_real && !swaps ? MapWidth(lowering, walk, tensors, strides) : 1;
+  const int width = is_real && !is_scalar ? MapWidth(lowering, walk, tensors, strides) : 1;
   walk.AddTo(call.Include("math.cl"), lowering, width);
   for (const auto& term : expression.terms) {
     if (term.type == ElementType::f64) call.Define("USES_F64", 1);

@@ -9,8 +9,32 @@ namespace {
 
 namespace ops = graph::ops;
 
+/// A layout for a copy that can be seen in the `target` shape. The runs of axes that the reshape
+/// keeps apart stay in the order in which they lie, so channels that are last stay last.
+Axes OrderForReshape(const Tensor& in, const Shape& target) {
+  const Shape target_strides = DenseStrides(target);
+  const Shape strides = DenseStrides(in.shape);
+  Shape smallest_stride(in.Rank(), INT64_MAX);
+  for (int first = 0, axis = 0; axis < in.Rank(); ++axis) {
+    const std::int64_t own = in.shape[axis] > 1 ? std::abs(in.strides[axis]) : INT64_MAX;
+    std::fill(&smallest_stride[first], &smallest_stride[axis] + 1,
+              std::min(smallest_stride[first], own));
+    if (std::ranges::count(target_strides, strides[axis])) first = axis + 1;
+  }
+  Axes order = IdentityOrder(in.Rank());
+  std::ranges::stable_sort(order, std::greater(), [&](int axis) { return smallest_stride[axis]; });
+  return order;
+}
+
 void LowerReshape(Lowering& lowering, const ops::Reshape& op) {
-  lowering.SetOutput(0, lowering.Reshaped(lowering.View(0), op.shape));
+  Tensor in = lowering.View(0);
+  // A broadcast tells nothing of the layout that its readers want.
+  const bool has_layout = !in.constant && std::ranges::count(in.strides, 0) == 0;
+  if (has_layout && !lowering.IsGraphOutput() && !in.Reshaped(op.shape)) {
+    const Axes order = OrderForReshape(in, op.shape);
+    in = lowering.Dense(in.Permuted(order), in.type).Permuted(Inverse(order));
+  }
+  lowering.SetOutput(0, lowering.Reshaped(in, op.shape));
 }
 
 void LowerTranspose(Lowering& lowering, const ops::Transpose& op) {

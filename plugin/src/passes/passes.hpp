@@ -15,6 +15,9 @@ graph::Graph FoldScales(const graph::Graph& graph);
 /// Makes one product of the projections that share an input and feed attention.
 graph::Graph MergeProjections(const graph::Graph& graph);
 
+/// Computes a mask once for all layers, and builds a concatenation on the one that it extends.
+graph::Graph ShareResults(const graph::Graph& graph);
+
 /// Shortens each run of reshapes and transposes to one that needs a copy at most once.
 graph::Graph ComposeViews(const graph::Graph& graph);
 

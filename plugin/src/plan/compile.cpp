@@ -31,7 +31,8 @@ graph::Graph Optimise(const graph::Graph& graph, const runtime::DeviceInfo& devi
                       const CompileOptions& options) {
   if (!options.fuse) return graph;
   graph::Graph result = RecognisePatterns(graph);
-  for (const auto pass : {FoldScales, MergeProjections, ComposeViews, SinkTransposes}) {
+  for (const auto pass :
+       {FoldScales, MergeProjections, ShareResults, ComposeViews, SinkTransposes}) {
     result = pass(result);
   }
   if (std::ranges::any_of(result.values, IsQuantised)) {
@@ -78,16 +79,24 @@ class GraphLowering {
     return {stage_, graph_, node, tensors_, is_output_};
   }
 
+  /// Allocates a concatenation when the first of its parts is computed.
   void AssignDestination(Lowering& lowering, graph::ValueId value) {
-    const auto part = concat_parts_.find(value);
-    if (part == concat_parts_.end()) return;
-    Tensor& whole = tensors_[part->second.whole];
-    if (whole.storage < 0) {
-      const graph::TensorType& type = graph_.values[part->second.whole].type;
-      whole = lowering.Allocate(lowering.options().precision, type.shape,
-                                OrderWithLast(type.Rank(), 1));
+    std::vector<graph::ValueId> nested;
+    for (; tensors_[value].storage < 0 && concat_parts_.contains(value);
+         value = concat_parts_.at(value).whole) {
+      nested.push_back(value);
     }
-    tensors_[value] = whole.Narrowed(1, part->second.first_channel, lowering.OutputType().shape[1]);
+    if (nested.empty()) return;
+    if (tensors_[value].storage < 0) {
+      const graph::TensorType& type = graph_.values[value].type;
+      tensors_[value] = lowering.Allocate(lowering.options().precision, type.shape,
+                                          OrderWithLast(type.Rank(), 1));
+    }
+    for (auto part = nested.rbegin(); part != nested.rend(); ++part) {
+      const auto [whole, first_channel] = concat_parts_.at(*part);
+      tensors_[*part] =
+          tensors_[whole].Narrowed(1, first_channel, graph_.values[*part].type.shape[1]);
+    }
   }
 
   void Lower(const graph::Node& node) {

@@ -1,0 +1,81 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "passes/fused_ops.hpp"
+#include "passes/passes.hpp"
+#include "passes/rewriter.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+namespace ops = graph::ops;
+
+/// Says all there is to an op that a mask may be made with. Empty for any other.
+std::string Describe(const Node& node) {
+  if (const auto function = FunctionOf(node)) return std::to_string(static_cast<int>(*function));
+  if (const auto* slice = node.op.As<ops::Slice>()) {
+    return fmt::format("{}/{}", fmt::join(slice->starts, ","), fmt::join(slice->steps, ","));
+  }
+  const bool is_view = node.op.As<ops::Reshape>() || node.op.As<ops::Expand>();
+  return is_view ? std::string(node.op.Name()) : "";
+}
+
+/// Other repeated work is left alone: sharing it would keep it from being fused, and its result
+/// alive for longer.
+class Sharer {
+ public:
+  Value operator()(Rewriter& rewriter, const Node& node) {
+    if (const auto* concat = node.op.As<ops::Concat>()) return Extend(rewriter, node, concat->axis);
+    if (!node.op.As<Attention>() || node.inputs.size() < 4) return {};
+    const ValueId mask = First(rewriter, node.inputs[3], kDeepestMask);
+    return Emit(node.op, {rewriter[node.inputs[0]], rewriter[node.inputs[1]],
+                          rewriter[node.inputs[2]], rewriter[mask]});
+  }
+
+ private:
+  static constexpr int kDeepestMask = 12;
+
+  /// The first value seen that is computed in the same way.
+  ValueId First(const GraphIndex& index, ValueId value, int depth) {
+    if (const auto known = firsts_.find(value); known != firsts_.end()) return known->second;
+    const graph::ValueInfo& info = index.Info(value);
+    const Node* node = index.Producer(value);
+    std::string recipe = node && depth > 0 ? Describe(*node) : "";
+    if (!recipe.empty()) {
+      recipe += fmt::format(" {} {}", ToString(info.type.type), ToString(info.type.shape));
+      for (const ValueId input : node->inputs) {
+        recipe += fmt::format(" {}", First(index, input, depth - 1));
+      }
+    } else if (info.constant) {
+      recipe = fmt::format("#{} {}", info.constant->Key(), info.varying);
+    }
+    return firsts_[value] = recipe.empty() ? value : recipes_.emplace(recipe, value).first->second;
+  }
+
+  Value Extend(Rewriter& rewriter, const Node& node, int axis) {
+    const Node* before = std::exchange(latest_concat_[node.inputs[0]], &node);
+    if (!before || before->op.As<ops::Concat>()->axis != axis ||
+        before->inputs.size() >= node.inputs.size() ||
+        !std::equal(before->inputs.begin(), before->inputs.end(), node.inputs.begin())) {
+      return {};
+    }
+    std::vector<Value> parts = {rewriter[before->outputs[0]]};
+    for (auto i = before->inputs.size(); i < node.inputs.size(); ++i) {
+      parts.push_back(rewriter[node.inputs[i]]);
+    }
+    return Concat(parts, axis);
+  }
+
+  std::unordered_map<ValueId, ValueId> firsts_;
+  std::unordered_map<std::string, ValueId> recipes_;
+  std::unordered_map<ValueId, const Node*> latest_concat_;  // by its first part
+};
+
+}  // namespace
+
+graph::Graph ShareResults(const graph::Graph& graph) { return Rewriter::Run(graph, Sharer()); }
+
+}  // namespace tonnage::plugin
