@@ -56,7 +56,7 @@ void LowerDirectly(Lowering& lowering, const Operands& operands, const Tensor& w
 
 /// A 1-D convolution is a 2-D one of height 1.
 ConvGeometry::Pair AsPair(const Shape& values, std::int64_t height) {
-  return {values.size() == 2 ? values[0] : height, values.back()};
+  return {values.size() == 2 ? values[0] : height, values.at(values.size() - 1)};
 }
 
 GemmProblem AsGemm(Lowering& lowering, const Operands& operands, const Tensor& w,
