@@ -42,9 +42,13 @@ kernel void depthwise(BUFFER(in), BUFFER(w), BUFFER(out), int2 in_size, int2 out
 
 #if WHOLE_LINES
   for (int x = 0; x < out_size.s1; x += TILE)
-    for (int c = 0; c < channels; c += WIDTH)
+    for (int next = 0; next < channels; next += WIDTH)
 #endif
     {
+#if WHOLE_LINES
+      // Unless RAGGED, a last vector that would be short overlaps the one before it.
+      const int c = RAGGED ? next : min(next, channels - WIDTH);
+#endif
       const int left = x * STRIDE_X - pads.s1;
       real sums[TILE];
       UNROLL for (int t = 0; t < TILE; ++t) sums[t] = 0.0f;

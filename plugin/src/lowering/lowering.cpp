@@ -6,6 +6,7 @@
 
 #include "lowering/implementation.hpp"
 #include "lowering/map.hpp"
+#include "lowering/pad.hpp"
 #include "lowering/stage_builder.hpp"
 #include "tonnage/error.hpp"
 

@@ -14,9 +14,4 @@ inline constexpr int kMaxMapScalars = 12;
 void LaunchMap(Lowering& lowering, const Expression& expression,
                const std::vector<Tensor>& operands, const Tensor& out, bool saturate = false);
 
-/// Writes `from`, with any strides, into the larger dense `out`, `before` elements in on each axis.
-/// `fill` is a scalar for constant padding; without one, it is zero.
-void LaunchPad(Lowering& lowering, const Tensor& from, const Tensor& out, const Shape& before,
-               graph::ops::PadMode mode, const std::optional<Tensor>& fill);
-
 }  // namespace tonnage::plugin

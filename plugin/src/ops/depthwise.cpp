@@ -52,7 +52,9 @@ void LowerDepthwise(Lowering& lowering, const GemmProblem& problem) {
   KernelCall call("depthwise.cl", "depthwise");
   std::int64_t items = lines;
   if (whole_lines) {
-    call.Define("TILE", lowering.Tuned("depthwise.tile", 7, 1, kWidestTile))
+    // Dilated neighbours share few inputs, and a wide tile of them is slow to build.
+    const std::int64_t tile = conv.dilations[1] > 1 ? 2 : 7;
+    call.Define("TILE", lowering.Tuned("depthwise.tile", tile, 1, kWidestTile))
         .Groups({items, 1, 1}, {1, 1, 1});
   } else {
     const TileChoice choice = ChooseGpuTile(lowering, problem, width);
@@ -61,8 +63,10 @@ void LowerDepthwise(Lowering& lowering, const GemmProblem& problem) {
     choice.AddTo(call);
     call.Groups({CeilDiv(items, group), 1, 1}, {group, 1, 1});
   }
+  // Channels cannot be computed twice where the output may replace the residual.
+  const bool can_overlap = channels > width && !problem.epilogue.residual;
   call.Define("WIDTH", width)
-      .Define("RAGGED", channels % width != 0)
+      .Define("RAGGED", channels % width != 0 && !can_overlap)
       .Define("WHOLE_LINES", whole_lines)
       .Define("KERNEL_Y", conv.kernel[0])
       .Define("KERNEL_X", conv.kernel[1])

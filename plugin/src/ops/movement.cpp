@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lowering/map.hpp"
+#include "lowering/pad.hpp"
 
 namespace tonnage::plugin {
 namespace {

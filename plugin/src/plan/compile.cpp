@@ -16,8 +16,9 @@ void CheckForcedKernels(const CompileOptions& options) {
   for (const std::string& family : options.forced_kernels) {
     if (std::ranges::count(KernelFamilies(), family)) continue;
     std::string valid;
-    for (const std::string_view name : KernelFamilies())
+    for (const std::string_view name : KernelFamilies()) {
       valid.append(valid.empty() ? "" : ", ").append(name);
+    }
     throw InvalidArgument(
         fmt::format("FORCE_KERNELS names '{}', but the kernel families are {}", family, valid));
   }
