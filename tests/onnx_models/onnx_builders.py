@@ -4,10 +4,16 @@ import numpy as np
 import pytest
 from onnx import helper, numpy_helper
 
+
+def slow(*values):
+    """A parameter for the slow tests: it needs many kernels of its own."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 # The kernels have one form for CPUs and one for GPUs, and the latter can be forced anywhere.
 BOTH_FORMS = pytest.mark.parametrize(
     "form",
-    [{}, pytest.param({"FORCE_KERNELS": "portable"}, marks=pytest.mark.slow)],
+    [{}, slow({"FORCE_KERNELS": "portable"})],
     ids=["default", "portable"],
 )
 

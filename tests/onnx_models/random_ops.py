@@ -106,7 +106,11 @@ def convolution(draw):
 def transposed_convolution(draw):
     kernel, attributes, extents = window(draw, draw.pick(1, 2, 2, 3))
     groups, fan_in, fan_out = channels(draw)
-    if "pads" in attributes:
+    if "pads" in attributes and not draw.number(0, 3):
+        del attributes["pads"]
+        steps = zip(extents, attributes["strides"], kernel, strict=True)
+        attributes["output_shape"] = [max((n - 1) * s + k - draw.flag(), 1) for n, s, k in steps]
+    elif "pads" in attributes:
         attributes["output_padding"] = [draw.number(0, step - 1) for step in attributes["strides"]]
     x = draw.floats(draw.number(1, 2), groups * fan_in, *extents)
     weights = draw.stored(draw.floats(groups * fan_in, fan_out, *kernel))
@@ -159,6 +163,39 @@ def broadcasting(draw):
     if not draw.number(0, 3):
         return one_op("Where", np.asarray(draw.floats(*shape) > 0), draw.stored(a), draw.stored(b))
     return one_op(draw.pick("Add", "Sub", "Mul", "Max", "Less"), a, draw.stored(b))
+
+
+@family
+def functions(draw):
+    names = "Sigmoid Tanh Erf Gelu Softplus Elu Selu HardSwish Mish Softsign Round Sign Atan Sqrt"
+    edges = np.array([0, -0.0, 0.5, -1.5, 2.5, 1e-4, 20, -20, 100, -100, 1000], draw.dtype)
+    x = np.concatenate([edges, draw.floats(draw.number(1, 40), scale=3)])
+    return draw.pick(
+        one_op(draw.pick(*names.split()), x),
+        one_op(draw.pick(*names.split()), x),
+        one_op("Pow", x / 8, draw.stored(draw.pick(2, 0.5, 1, 0), draw.dtype)),
+        one_op("Mod", x, draw.stored(draw.pick(3, -0.75), draw.dtype), fmod=1),
+        one_op("Clip", x, draw.maybe(draw.floats()), draw.maybe(draw.floats())),
+    )
+
+
+@family
+def other_types(draw):
+    types = np.int8, np.uint8, np.int32, np.int64, np.float64
+    x = draw.integers(0, 11, 2, 3, *draw.numbers(2, 3, 19)).astype(draw.pick(*types))
+    wide = x.astype(draw.pick(*types[2:]))
+    narrow = x.astype(draw.pick(*types[:2]))
+    target = helper.np_dtype_to_tensor_dtype(np.dtype(draw.pick(*types, bool, np.int16)))
+    return draw.pick(
+        one_op("Cast", draw.pick(x, np.abs(draw.floats(9, scale=20))), to=target),
+        one_op("Transpose", draw.pick(x, x > 5)),
+        one_op("MatMul", wide, draw.stored(wide[0, 0].T.copy())),
+        one_op(draw.pick("ReduceSum", "ReduceMean", "ReduceMax"), wide, Weight(draw.axes(4))),
+        one_op("MaxPool", narrow, kernel_shape=[2, 3], pads=[1] * 4),
+        one_op("Resize", narrow, None, Weight([1, 1, 2, 2], np.float32)),
+        one_op("TopK", wide, Weight([2]), outputs=2),
+        one_op("OneHot", x.astype(np.int64) - 3, Weight(7), Weight([2, 5]), axis=draw.axis(5)),
+    )
 
 
 @family
@@ -335,6 +372,44 @@ def resizing(draw):
         return one_op("Resize", x, None, draw.stored(scales, np.float32), opset=18, **attributes)
     sizes = [*x.shape[:2], *draw.numbers(axes, 1, 30)]
     return one_op("Resize", x, None, None, Weight(sizes), **attributes)
+
+
+@family
+def filtered_resizing(draw):
+    # ONNX Runtime does not crop an axis whose size stays, so these are larger than any result.
+    x = draw.floats(1, draw.pick(1, 3), *draw.numbers(2, 26, 60))
+    attributes = {"mode": draw.pick("linear", "cubic"), "antialias": 1, "exclude_outside": 1}
+    attributes["keep_aspect_ratio_policy"] = draw.pick("stretch", "not_larger", "not_smaller")
+    sizes = Weight(draw.numbers(2, 4, 25))
+    if draw.flag():
+        return one_op("Resize", x, None, None, sizes, axes=[2, 3], **attributes)
+    region = Weight([draw.pick(0, 0.25), 0.125, 0.75, draw.pick(1, 0.5)], np.float32)
+    attributes = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"}
+    return one_op("Resize", x, region, None, sizes, axes=[2, 3], **attributes)
+
+
+@family
+def fourier(draw):
+    # ONNX Runtime is too inexact at longer odd lengths, which test_device_ops.py gives to NumPy.
+    length, is_real = draw.pick(1, 2, 6, 8, 15, 32, 49, 128), draw.flag()
+    if draw.flag():
+        x = draw.floats(draw.number(1, 3), length + draw.number(0, 70), 1)
+        window = draw.stored(draw.floats(length))
+        return one_op("STFT", x, Weight(draw.number(1, 9)), window, onesided=draw.flag())
+    shape = draw.numbers(3, 1, 12)
+    x, inverse = draw.floats(*shape, 2 - is_real), draw.flag()
+    attributes = {"inverse": inverse, "onesided": int(is_real and not inverse and draw.flag())}
+    return one_op("DFT", x, draw.maybe(length), Weight(draw.number(1, 2)), **attributes)
+
+
+@family
+def suppression(draw):
+    images, count = draw.number(1, 2), draw.pick(1, 5, 300)
+    boxes = draw.integers(0, 40, images, count, 4).astype(draw.dtype)
+    scores = np.round(draw.floats(images, draw.number(1, 3), count) * 8)
+    limits = [draw.stored([draw.pick(0, 3, 1000)]), Weight([draw.pick(0, 0.3137)], np.float32)]
+    limits.append(draw.maybe(np.array([draw.pick(0, 99)], np.float32)))
+    return one_op("NonMaxSuppression", boxes, scores, *limits, center_point_box=draw.flag())
 
 
 @family

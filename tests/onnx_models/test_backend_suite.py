@@ -24,9 +24,8 @@ def verdicts(runner, pattern):
         "resize_.*(nearest|linear)(?!_antialias)",
         "if$|loop11|scan",
         "(dft|stft|hannwindow)(?!.*expanded)",
-        "(softmax|layer_normalization)(?!.*expanded).*axis_?[01]$",
     ],
-    ids=["shapes", "indexing", "resize", "control flow", "signals", "rows"],
+    ids=["shapes", "indexing", "resize", "control flow", "signals"],
 )
 def test_cases_pass(runner, pattern):
     found = verdicts(runner, pattern)

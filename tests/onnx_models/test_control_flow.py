@@ -44,9 +44,9 @@ def test_a_loop_that_grows_a_tensor_until_its_data_says_stop(runner):
     ]
     rows = helper.make_tensor_value_info("rows", TensorProto.FLOAT, [None, 3])
     body = subgraph(steps, [*COUNTER, rows], ["again", "more"])
-    loop = make_node("Loop", ["", "yes", "x"], ["y"], body=body)
+    loop = make_node("Loop", ["", "", "x"], ["y"], body=body)
     inputs = {"x": np.ones((2, 3), np.float32)}
-    model = make_model([loop], inputs, ["y"], {"yes": True, "limit": np.float32(40)})
+    model = make_model([loop], inputs, ["y"], {"limit": np.float32(40)})
     check(runner, (model, inputs), [np.ones((14, 3))])
 
 

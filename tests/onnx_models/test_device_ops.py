@@ -84,7 +84,11 @@ def test_non_zero(runner, threshold):
 @pytest.mark.parametrize(
     "attributes",
     [
-        {"mode": "nearest", "nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"},
+        {
+            "mode": "nearest",
+            "nearest_mode": "floor",
+            "coordinate_transformation_mode": "asymmetric",
+        },
         {"mode": "nearest", "coordinate_transformation_mode": "align_corners"},
         {"mode": "linear", "coordinate_transformation_mode": "pytorch_half_pixel"},
         {"mode": "linear", "antialias": 1, "exclude_outside": 1},
@@ -104,6 +108,7 @@ def test_resize_of_three_axes(runner):
 
 @BOTH_FORMS
 @pytest.mark.parametrize(("channels", "precision"), [(24, "f32"), (19, "f32"), (24, "f16")])
+@pytest.mark.slow
 def test_resize_after_a_convolution_runs_channels_last(runner, form, channels, precision):
     nodes = [
         helper.make_node("Conv", ["x", "w"], ["c"]),
@@ -174,6 +179,7 @@ def test_recurrent_layers_with_lengths(runner, form, op_type, attributes):
     check(runner, recurrent_case(op_type, 75, **attributes), **form)
 
 
+@pytest.mark.slow
 def test_unusual_recurrent_layers_are_unrolled(runner):
     check(runner, recurrent_case("LSTM", 4, Weight(normal(2, 12)), clip=2.0))
     activations = ["HardSigmoid", "Softsign", "Sigmoid", "LeakyRelu"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 from onnx.helper import make_node
-from onnx_builders import Weight, check, make_model, normal, one_op
+from onnx_builders import Weight, check, make_model, normal, one_op, slow
 
 LOWEST = np.finfo(np.float32).min
 
@@ -17,7 +17,7 @@ def check_after_a_product(runner, nodes, scale=1, inputs=None, weights=None, **c
     check(runner, (model, inputs), None, 5e-3, INFERENCE_PRECISION_HINT="f16", **config)
 
 
-@pytest.mark.parametrize("fusion", ["YES", "NO"])
+@pytest.mark.parametrize("fusion", ["YES", slow("NO")])
 @pytest.mark.parametrize("masking", ["Add", "Where"])
 def test_masks_of_the_lowest_float_give_no_nan(runner, masking, fusion):
     seen = np.tril(np.ones((2, 8, 8), bool))

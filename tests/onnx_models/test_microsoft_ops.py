@@ -74,6 +74,7 @@ def test_rotary_embedding(runner, positions):
     check(runner, fused("RotaryEmbedding", X, positions, COS, SIN))
 
 
+@pytest.mark.slow
 def test_embedding_and_normalization(runner):
     tokens, segments = int32(integers(0, 9, 2, 5)), int32(integers(0, 2, 2, 5))
     weights = map(Weight, [normal(9, 32), normal(7, 32), normal(2, 32), normal(32), -normal(32)])

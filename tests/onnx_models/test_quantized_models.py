@@ -5,13 +5,9 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 from onnx.helper import make_node
-from onnx_builders import Weight, check, integers, make_model, normal, one_op, run_onnxruntime
+from onnx_builders import Weight, check, integers, make_model, normal, one_op, run_onnxruntime, slow
 
 quantization = pytest.importorskip("onnxruntime.quantization")
-
-PRECISIONS = pytest.mark.parametrize(
-    "precision", ["f32", pytest.param("f16", marks=pytest.mark.slow)]
-)
 
 
 def classifier():
@@ -87,8 +83,10 @@ def quantized(name, folder):
     return folder / "quantized.onnx", inputs
 
 
-@PRECISIONS
-@pytest.mark.parametrize("name", QUANTIZERS)
+@pytest.mark.parametrize("precision", ["f32", slow("f16")])
+@pytest.mark.parametrize(
+    "name", ["qdq", "dynamic", *map(slow, ["qdq table", "operators", "dynamic convolution"])]
+)
 def test_results_match(runner, tmp_path, name, precision):
     path, inputs = quantized(name, tmp_path)
     (expected,) = run_onnxruntime(onnx.load(path), inputs)
@@ -154,6 +152,7 @@ def test_lookup_in_a_table_of_4_bits(runner, zeros):
     check(runner, one_op("com.microsoft.GatherBlockQuantized", *operands, block_size=16))
 
 
+@pytest.mark.slow
 def test_products_that_end_in_floats(runner):
     weights, scales = Weight(integers(-60, 60, 32, 96), np.int8), Weight(np.abs(normal(96)) / 300)
     bias, x = Weight(normal(96)), random_bytes(2, 5, 32).value

@@ -1,6 +1,7 @@
 """Forms of ops that exporters write and ONNX's backend suite leaves out."""
 
 import numpy as np
+import onnx
 import pytest
 from case_runner import Invalid
 from onnx import helper
@@ -12,7 +13,11 @@ X = normal(2, 4, 5, 6)
 @pytest.mark.parametrize(
     ("op_type", "attributes"),
     [
+        ("Affine", {"alpha": 2.0, "beta": 0.5}),
         ("Clip", {"min": -0.5, "max": 1.0}),
+        ("Crop", {"border": [1, 2, 3, 0]}),
+        ("Crop", {"border": [1, 2, 0, 0], "scale": [2, 4]}),
+        ("ImageScaler", {"scale": 0.5, "bias": [1.0, 2.0, 3.0, 4.0]}),
         ("Pad", {"pads": [0, 0, 1, -1, 0, 0, 2, 3], "value": 1.5}),
         ("ReduceMean", {"axes": [1, 3], "keepdims": 0}),
         ("Slice", {"starts": [1, -4], "ends": [9, -1], "axes": [1, 3]}),
@@ -41,6 +46,31 @@ def test_einsum(runner, equation, shapes):
     check(runner, one_op("Einsum", *operands, equation=equation), [np.einsum(equation, *operands)])
 
 
+def test_a_slice_back_to_the_largest_integer(runner):
+    check(runner, one_op("Slice", X, *(Weight([n]) for n in [3, 2**63 - 1, -1, -2])))
+
+
+def test_max_roi_pooling(runner):
+    regions = np.array([[1, 0, 2, 9, 8], [0, 3, 3, 4, 20]], np.float32)
+    check(runner, one_op("MaxRoiPool", X, regions, pooled_shape=[2, 3], spatial_scale=0.5))
+
+
+def test_outputs_may_be_inputs_weights_or_repeats(runner):
+    inputs, weight = {"x": X, "unused": normal(3)}, normal(2)
+    nodes = [helper.make_node("Identity", ["x"], ["y"])]
+    model = make_model(nodes, inputs, ["y", "x", "w", "y"], {"w": weight})
+    check(runner, (model, inputs), [X, X, weight, X])
+
+
+def test_the_table_and_the_scratch_of_a_transform_are_workspace(cli, tmp_path):
+    signal = normal(8, 4096, 2)
+    onnx.save(one_op("DFT", signal)[0], tmp_path / "model.onnx")
+    memory = cli.json("estimate", tmp_path / "model.onnx")["networks"][0]["breakdown"]
+    assert memory["workspace"] == 2 * signal.nbytes + signal[0].nbytes
+    assert memory["activations"] == memory["weights"] == 0
+
+
+@pytest.mark.slow
 def test_determinants_that_need_pivots_or_are_zero(runner):
     matrices = normal(3, 4, 4)
     matrices[0, 0, 0] = 0

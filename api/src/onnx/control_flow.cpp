@@ -165,6 +165,11 @@ void AppendControlFlow(SourceNode node, std::vector<SourceNode>& nodes,
   } else {
     if (node.inputs.size() < 2) node.inputs.resize(2, kNoTensor);
     CheckLoop(node);
+    // As in ONNX Runtime and ONNX's reference, a body can stop a loop that has no first condition.
+    if (node.inputs[1] == kNoTensor) {
+      node.inputs[1] = NewTensor(tensors);
+      tensors.back().constant = Constant::FromInts({ElementType::boolean}, Ints{1});
+    }
   }
   node.dialect = Dialect::kCore;
   nodes.push_back(std::move(node));

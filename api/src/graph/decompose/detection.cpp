@@ -5,6 +5,7 @@
 #include "graph/check.hpp"
 #include "graph/decompose/indexing.hpp"
 #include "graph/decompose/rearrange.hpp"
+#include "graph/ops/pool_bins.hpp"
 #include "graph/ops/suppress.hpp"
 
 namespace tonnage::graph {
@@ -40,6 +41,20 @@ Value Suppress(Value boxes, Value scores, const SuppressionSpec& spec) {
       Reshape(Emit(ops::Suppress{max_kept}, inputs), {scores.dim(0), scores.dim(1), max_kept});
   if (!ranks) return Convert(kept, ElementType::i64);
   return Select(Apply(Function::kLess, kept, 0.0), -1.0, GatherElements(ranks, kept, 2));
+}
+
+Value MaxOverRegions(Value x, Value images, Value boxes, std::int64_t height, std::int64_t width) {
+  // In integers, since a device's division may round a whole quotient down.
+  const Value corners = Convert(Apply(Function::kRoundAway, boxes), ElementType::i64);
+  const Value size =
+      Apply(Function::kMax, Slice(corners, -1, 2, 4) - Slice(corners, -1, 0, 2) + 1.0, 1.0);
+  const auto edges = [&](int coordinate, std::int64_t count) {
+    const Value bins = IotaAlong(x.builder(), count, 1, 3);
+    const Value extent = AlongAxis(Pick(size, 1, coordinate), 0, 3);
+    return Concat({bins * extent / count, ((bins + 1.0) * extent + (count - 1)) / count}, -1) +
+           AlongAxis(Pick(corners, 1, coordinate), 0, 3);
+  };
+  return Emit(ops::PoolBins{}, {x, images, edges(1, height), edges(0, width)});
 }
 
 std::vector<Value> ListKeptBoxes(Value kept) {

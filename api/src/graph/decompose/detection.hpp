@@ -19,6 +19,10 @@ struct SuppressionSpec {
 /// [images, classes, min(max_kept, candidates)], padded with -1.
 Value Suppress(Value boxes, Value scores, const SuppressionSpec& spec);
 
+/// Caffe's ROI pooling of [n, c, h, w], to [r, c, height, width]. `images` [r] are integers, and
+/// `boxes` [r, 4] are (x1, y1, x2, y2) in pixels.
+Value MaxOverRegions(Value x, Value images, Value boxes, std::int64_t height, std::int64_t width);
+
 /// For Translation::Counted on axis 0: {rows of (image, class, box), count}.
 std::vector<Value> ListKeptBoxes(Value kept);
 

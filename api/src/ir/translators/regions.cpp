@@ -168,17 +168,8 @@ void RoiPooling(Translation& t) {
   if (Lookup<bool>(t, "method", {{"max", false}, {"bilinear", true}})) {
     return t.SetOutput(CropAndResize(x, regions.images, regions.boxes, height, width));
   }
-  // In integers, since a device's division may round a whole quotient down.
-  const Value corners =
-      Convert(Apply(kRoundAway, regions.boxes * t.Float("spatial_scale")), ElementType::i64);
-  const Value size = Apply(kMax, HighCorner(corners) - LowCorner(corners) + 1.0, 1.0);
-  const auto edges = [&](int coordinate, std::int64_t count) {
-    const Value bins = IotaAlong(t.builder(), count, 1, 3);
-    const Value extent = AlongAxis(Pick(size, 1, coordinate), 0, 3);
-    return Pair(bins * extent / count, ((bins + 1.0) * extent + (count - 1)) / count) +
-           AlongAxis(Pick(corners, 1, coordinate), 0, 3);
-  };
-  t.SetOutput(Emit(ops::PoolBins{}, {x, regions.images, edges(1, height), edges(0, width)}));
+  t.SetOutput(
+      MaxOverRegions(x, regions.images, regions.boxes * t.Float("spatial_scale"), height, width));
 }
 
 // The mean of crops from a grid of parts of each region, of which each has channels of its own.

@@ -90,7 +90,8 @@ const TranslatorTable kTable(Dialect::kOnnx, {{"Constant", ConstantOp},
                                               {"RandomNormal", RandomNormal},
                                               {"RandomNormalLike", RandomNormalLike},
                                               {"Range", Range},
-                                              {"Trilu", Trilu}});
+                                              {"Trilu", Trilu},
+                                              {"com.microsoft.Trilu", Trilu}});
 
 }  // namespace
 }  // namespace tonnage::onnx

@@ -85,7 +85,9 @@ void SliceOp(Translation& t) {
   for (std::size_t i = 0; i < starts.size(); ++i) {
     // Unlike Python, ONNX moves a start before the first element onto it when stepping back.
     const std::int64_t start = std::max(starts[i], -x.dim(axes[i]));
-    x = Slice(x, axes[i], start, ends[i], steps[i]);
+    // Converters write the largest integer for "to the end" in either direction.
+    const bool runs_out = steps[i] < 0 && (ends[i] == INT32_MAX || ends[i] == INT64_MAX);
+    x = Slice(x, axes[i], start, runs_out ? INT64_MIN : ends[i], steps[i]);
   }
   t.SetOutput(x);
 }
@@ -142,6 +144,7 @@ void OptionalGetElement(Translation& t) { t.SetOutput(t.Input(0)); }
 const TranslatorTable kTable(Dialect::kOnnx, {{"CenterCropPad", CenterCropPad},
                                               {"Concat", ConcatOp},
                                               {"DepthToSpace", MoveBlocks<DepthToSpace>},
+                                              {"DynamicSlice", SliceOp},
                                               {"Expand", ExpandOp},
                                               {"Flatten", Flatten},
                                               {"OptionalGetElement", OptionalGetElement},

@@ -131,6 +131,15 @@ void RoiAlign(Translation& t) {
   t.SetOutput(Emit(align, {t.Input(0), regions, t.Input(2)}));
 }
 
+void MaxRoiPool(Translation& t) {
+  const Value regions = Widen(t.Input(1));
+  const Ints size = t.IntList("pooled_shape");
+  Require(size.size() == 2 && size[0] > 0 && size[1] > 0, "The pooled shape is {}", ToString(size));
+  t.SetOutput(MaxOverRegions(t.Input(0), Convert(Pick(regions, 1, 0), ElementType::i64),
+                             Slice(regions, 1, 1, 5) * t.Float("spatial_scale", 1), size[0],
+                             size[1]));
+}
+
 void NonMaxSuppression(Translation& t) {
   const SuppressionSpec spec{
       IsGiven(t.OptionalInput(2)) ? t.Input(2).Int() : 0,
@@ -144,10 +153,12 @@ void NonMaxSuppression(Translation& t) {
 
 const TranslatorTable kTable(Dialect::kOnnx, {{"AffineGrid", AffineGrid},
                                               {"GridSample", GridSample},
+                                              {"MaxRoiPool", MaxRoiPool},
                                               {"NonMaxSuppression", NonMaxSuppression},
                                               {"Resize", ResizeOp},
                                               {"RoiAlign", RoiAlign},
-                                              {"Upsample", Upsample}});
+                                              {"Upsample", Upsample},
+                                              {"com.microsoft.GridSample", GridSample}});
 
 }  // namespace
 }  // namespace tonnage::onnx
