@@ -71,7 +71,12 @@ def random_skips(size: int) -> Iterator[Node]:
         yield Node("Softmax", [last]) if last % 2 else Node("Add", [last, max(last - reach, 0)])
 
 
+def growing_concatenation(size: int) -> Iterator[Node]:
+    yield from (Node("Concat", [last, 0]) for last in range(size))
+
+
 FORMS = [elementwise_chain, residual_blocks, wide_fan, long_skips, random_skips]
+FORMS.append(growing_concatenation)
 
 
 def matrix(number: int) -> np.ndarray:
@@ -86,7 +91,7 @@ def write_onnx(nodes: list[Node], folder: Path) -> Path:
         names = [f"w{number}" if each == WEIGHT else f"t{each}" for each in inputs]
         protos.append(helper.make_node(kind, names, [f"t{number}"]))
         if kind == "Concat":
-            protos[-1].attribute.append(helper.make_attribute("axis", 1))
+            protos[-1].attribute.append(helper.make_attribute("axis", 0))
     source = helper.make_tensor_value_info("t0", onnx.TensorProto.FLOAT, [WIDTH, WIDTH])
     result = helper.make_empty_tensor_value_info(f"t{len(nodes)}")
     graph = helper.make_graph(protos, "scaling", [source], [result], weights)
@@ -121,7 +126,12 @@ def write_ir(nodes: list[Node], folder: Path) -> Path:
                     f'offset="{weights.tell()}" size="{weights.write(matrix(number).tobytes())}"'
                 )
                 add(-number, "Const", [], f"{square} {place}")
-            add(number, kind, [-number if each == WEIGHT else each for each in inputs], 'axis="1"')
+            add(
+                number,
+                kind,
+                [-number if each == WEIGHT else each for each in inputs],
+                f'axis="{int(kind != "Concat")}"',
+            )
     add(len(nodes) + 1, "Result", [len(nodes)], "")
     text = (
         f'<net version="11"><layers>{"".join(layers)}</layers><edges>{"".join(edges)}</edges></net>'

@@ -143,6 +143,12 @@ const Target& ChosenTarget() {
 
 }  // namespace
 
+// Throws if the files above are out of reach, which would otherwise pass for refused inputs.
+extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
+  TheCore().EstimateMemory(Example(), "GPU", {{"DEVICE_PROFILE", kProfile}});
+  return 0;
+}
+
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   try {
     ChosenTarget().run({reinterpret_cast<const char*>(data), size});

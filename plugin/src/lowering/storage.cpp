@@ -84,8 +84,21 @@ void StorageTable::MergeInPlace() {
   }
 }
 
+// Makes every parent a root, since a chain of concatenations nests as deep as it is long.
+void StorageTable::Flatten() {
+  for (bool changed = true; std::exchange(changed, false);) {
+    for (Storage& storage : storages_) {
+      if (storage.parent < 0 || storages_[storage.parent].parent < 0) continue;
+      storage.parent_offset += storages_[storage.parent].parent_offset;
+      storage.parent = storages_[storage.parent].parent;
+      changed = true;
+    }
+  }
+}
+
 void StorageTable::Plan(std::uint64_t max_allocation, const CompileOptions& options, Stage& stage) {
   if (options.reuse_memory) MergeInPlace();
+  Flatten();
 
   std::vector<Storage*> unplaced;
   for (int i = 0; i < storages_.size(); ++i) {

@@ -44,6 +44,7 @@ class StorageTable {
   };
 
   void MergeInPlace();
+  void Flatten();
 
   std::vector<Storage> storages_;
   std::vector<InPlace> in_place_;
