@@ -200,8 +200,9 @@ class RandomGraph(Graph):
     def add_concat(self, x):
         return self.concat(self.axis(x), x, self.like(x))
 
-    def add_centring(self, x):
-        return self.op("Sub", x, self.op("ReduceMean", x, axes=[self.axis(x)]))
+    def add_mean(self, x):
+        """Added, since subtracting it may leave nothing but rounding errors."""
+        return self.op("Add", x, self.op("ReduceMean", x, axes=[self.axis(x)]))
 
     def add_norm(self, x):
         return self.layer_norm(x)
