@@ -30,8 +30,8 @@ INLINE float fold_row(real vector, bool is_max, local float *scratch) {
   float value = vector;
 #endif
 
-#if defined(NVIDIA) && LANES == 32
-  UNROLL for (int distance = 16; distance > 0; distance /= 2) {
+#if defined(NVIDIA) && LANES <= 32 && GROUP >= 32
+  UNROLL for (int distance = LANES / 2; distance > 0; distance /= 2) {
     float other;
     asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;"
                  : "=f"(other) : "f"(value), "r"(distance));

@@ -17,6 +17,7 @@ FAMILIES = {
     "gemm_wgmma": "wgmma",
     "attention_tiled": "portable",
     "attention_mma": "mma",
+    "attention_wgmma": "wgmma",
     "depthwise": "portable",
 }
 TOLERANCES = {"f32": 1e-5, "f16": 3e-3}
@@ -44,7 +45,7 @@ def products():
     return model
 
 
-def attentions():
+def attentions(small_head=24, large_head=80):
     model = Model()
     lowest = np.finfo(np.float32).min
     padding = np.where(np.arange(70) < np.array([[70], [9]]), 0, lowest).astype(np.float32)
@@ -52,8 +53,8 @@ def attentions():
     band = np.where(abs(np.arange(150) - np.arange(131)[:, None]) < 20, 0, -np.inf)
     model.attention(2, 3, 197, 197, 64)
     model.attention(1, 2, 1, 300, 64)
-    model.attention(2, 2, 37, 70, 24, mask=padding[:, None, None])
-    model.attention(1, 2, 131, 150, 80, mask=band.astype(np.float32))
+    model.attention(2, 2, 37, 70, small_head, mask=padding[:, None, None])
+    model.attention(1, 2, 131, 150, large_head, mask=band.astype(np.float32))
     return model
 
 
@@ -64,7 +65,13 @@ def depthwise_convolutions():
     return model
 
 
-BUILDERS = {"gemm": products, "attention": attentions, "depthwise": depthwise_convolutions}
+BUILDERS = {
+    "gemm": products,
+    "attention": attentions,
+    "attention_wgmma": lambda: attentions(64, 64),
+    "wide_heads": lambda: attentions(256, 128),
+    "depthwise": depthwise_convolutions,
+}
 
 
 @pytest.fixture(scope="module")
@@ -111,7 +118,8 @@ def test_variant(cli, references, profile, kernel, sizes, precision):
     family, capability = FAMILIES[kernel], profile["compute_capability"]
     if (family == "mma" and capability < 80) or (family == "wgmma" and capability != 90):
         pytest.skip("needs an NVIDIA GPU with these tensor cores")
-    kind = kernel.split("_")[0]
+    prefix = kernel.split("_")[0]
+    kind = kernel if kernel in BUILDERS else prefix
     model, expected = references[0](kind), references[1]
     config = {
         "INFERENCE_PRECISION_HINT": precision,
@@ -126,12 +134,21 @@ def test_variant(cli, references, profile, kernel, sizes, precision):
     # The profile names what really ran, so a fallback cannot pass for the kernel under test.
     measured = cli.json("bench", model.path, "-niter", 1, "-pc", *config_flags(config))
     label = ",".join(f"{name}={value}" for name, value in sorted(sizes.items()))
-    ran = [layer["kernel"] for layer in measured["layers"] if layer["kernel"].startswith(kind)]
+    ran = [layer["kernel"] for layer in measured["layers"] if layer["kernel"].startswith(prefix)]
     assert len(ran) >= len(outputs)
     assert all(name.startswith(kernel + "@") and name.endswith(" " + label) for name in ran)
     estimate = cli.json("estimate", model.path, "--layers", *config_flags(config))
     assert set(ran) <= set(kernels_of(estimate))
     assert estimate["device"]["peak_bytes"] == measured["device"]["peak_bytes"]
+
+
+@pytest.mark.parametrize("family", ["portable", "mma", "wgmma"])
+def test_attention_of_wide_heads(cli, references, profile, family):
+    if not profile["is_gpu"]:
+        pytest.skip("needs a GPU")
+    model, expected = references[0]("wide_heads"), references[1]("wide_heads", portable=False)
+    config = {"INFERENCE_PRECISION_HINT": "f16", "FORCE_KERNELS": family}
+    assert_close(cli.run(model.path, model.inputs, **config), expected, TOLERANCES["f16"])
 
 
 @pytest.mark.parametrize("precision", ["f32", "f16"])

@@ -4,6 +4,8 @@ Choices for GPUs are planned against a device profile, so no GPU is needed.
 """
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 from gpu_models import Model, config_flags, kernels_of
@@ -29,7 +31,7 @@ SMALL_GPU = AMPERE | {
 }
 
 
-def one_product(path, m, n=768, k=768):
+def one_product(path, m, n, k):
     model = Model()
     model.outputs.append(
         model.op("MatMul", model.input((m, k)), model.constant(model.noise((k, n))))
@@ -42,10 +44,10 @@ def plan(cli, tmp_path):
     """Gives (kernel, sizes) of a matrix product, or the message of a refusal."""
     profiles = cli.json("devices")
 
-    def estimate(device=HOPPER, m=4096, env=None, status=0, **config):
+    def estimate(device=HOPPER, m=4096, n=768, k=768, env=None, status=0, **config):
         profile = tmp_path / "profile.json"
         profile.write_text(json.dumps(profiles | {"devices": [profiles["devices"][0] | device]}))
-        model = one_product(tmp_path / "product.onnx", m)
+        model = one_product(tmp_path / "product.onnx", m, n, k)
         flags = ["--profile", profile, "-d", "GPU", "--layers", "--json", *config_flags(config)]
         done = cli("estimate", model, *flags, env=env, status=status)
         if status:
@@ -96,6 +98,21 @@ def test_stronger_sources_win(plan, tmp_path):
     env["TONNAGE_TUNING"] = "gemm_wgmma.tile_n=96"
     assert width(env, TUNING_FILE=given) == 96
     assert width(env, TUNING_FILE=given, TUNING="gemm_wgmma.tile_n=160") == 160
+
+
+def test_a_version_1_file_still_loads(plan):
+    sizes = plan(TUNING_FILE=Path(__file__).with_name("tuning_v1.json"))[1]
+    assert sizes == {"resident": 1, "stages": 3, "teams": 2, "tile_m": 64, "tile_n": 224}
+
+
+def test_shipped_defaults_apply_to_their_device_alone(plan, root):
+    devices = json.loads((root / "plugin" / "tuning" / "defaults.json").read_text())["devices"]
+    name, kernels = next(iter(devices.items()))
+    shape = min(filter(re.compile(r"gemm_wgmma@\d").match, kernels), key=len)
+    m, n, k = map(int, shape.split("@")[1].split("x"))
+    assert plan(HOPPER | {"name": name}, m, n, k)[1] == kernels[shape]
+    # Only winners that the rule misses are shipped.
+    assert plan(HOPPER, m, n, k)[1] != kernels[shape]
 
 
 def test_a_tuned_shape_leaves_others_alone(plan):

@@ -19,7 +19,9 @@ from . import models, peers, processes, report
 from .cases import NETWORKS, PRODUCT_ROWS, PRODUCTS, UNTUNED_NETWORKS, Case
 from .command import BenchmarkError, Tonnage
 
-EXTRAS = ["products", "start", "adapt"]
+EXTRAS = ["products", "families", "start", "adapt"]
+# What GPUs without Hopper's instructions, and without any tensor cores, run in f16.
+FAMILIES = ["mma", "portable"]
 RESULTS_VERSION = 1
 
 
@@ -71,13 +73,21 @@ class Benchmark:
         ]
         if "products" in extras and self.on_gpu:
             self.cases += [Case(name, PRODUCT_ROWS, "f16", root) for name in PRODUCTS]
+        self.forced = [
+            case
+            for case in self.cases
+            if "families" in extras and case.precision == "f16" and case.network not in PRODUCTS
+        ]
         self.start = [Case("resnet50", 1, precisions[0], root)] if "start" in extras else []
         self.adapt = []
         if "adapt" in extras:
             limited = [("resnet50", 61), ("bert_base", 1), ("bert_base", 32)]
             self.adapt = [Case(network, batch, precisions[0], root) for network, batch in limited]
 
-    def run(self) -> dict[str, Any]:
+    def run(self, results: dict[str, Any]) -> None:
+        """Adds each figure as it comes, so that a failure loses none of the earlier ones."""
+        results |= {"version": RESULTS_VERSION, "device": self.device["name"]}
+        results |= {"driver": self.device["driver"], "rows": [], "start": None, "adapt": []}
         everything = list(dict.fromkeys(self.cases + self.start + self.adapt))
         note("Exporting the networks")
         files = {case.network: case.model for case in everything}
@@ -90,24 +100,26 @@ class Benchmark:
         # Idle CPU runtimes keep their threads spinning for a while, so they run alone.
         theirs = processes.run_in_turns(timer, jobs, self.jobs if self.on_gpu else 1)
 
+        results["ceilings"] = processes.run_each(peers.ceilings, [(self.on_gpu,)], 1)[0]
+
         note("Checking Tonnage's outputs")
+        forced = {name: self.tonnage.with_config(f"FORCE_KERNELS={name}") for name in FAMILIES}
         with ThreadPoolExecutor(self.jobs) as pool:
             errors = list(pool.map(self.tonnage.check, self.cases))
+            for tonnage in forced.values():
+                list(pool.map(tonnage.check, self.forced))
+
         note("Timing Tonnage")
-        rows = [
-            self.describe(case)
-            | {"flops": flops[case.network] * case.batch, "error": error, "peers": figures}
-            | {"tonnage": self.tonnage.measure(case)}
-            for case, figures, error in zip(self.cases, theirs, errors, strict=False)
-        ]
-        return {
-            "version": RESULTS_VERSION,
-            "device": self.device["name"],
-            "ceilings": processes.run_each(peers.ceilings, [(self.on_gpu,)], 1)[0],
-            "rows": rows,
-            "start": self.tonnage.start_seconds(self.start[0]) if self.start else None,
-            "adapt": [self.describe(case) | self.within_budget(case) for case in self.adapt],
-        }
+        for case, figures, error in zip(self.cases, theirs, errors, strict=False):
+            row = self.describe(case) | {"flops": flops[case.network] * case.batch, "error": error}
+            row |= {"peers": figures, "tonnage": self.tonnage.measure(case)}
+            if case in self.forced:
+                row["families"] = {name: each.device_ms(case) for name, each in forced.items()}
+            results["rows"].append(row)
+        for case in self.start:
+            results["start"] = self.tonnage.start_seconds(case)
+        for case in self.adapt:
+            results["adapt"].append(self.describe(case) | self.within_budget(case))
 
     @staticmethod
     def describe(case: Case) -> dict[str, Any]:
@@ -123,20 +135,25 @@ class Benchmark:
 
 def main() -> int:
     options = parse_arguments()
+    results: dict[str, Any] = {}
+    status = 0
     with tempfile.TemporaryDirectory() as scratch:
         root = options.work or Path(scratch)
         root.mkdir(parents=True, exist_ok=True)
         try:
-            results = Benchmark(options, root).run()
+            Benchmark(options, root).run(results)
         except BenchmarkError as error:
             note(f"error: {error}")
-            return 1
-    if options.json:
-        options.json.write_text(json.dumps(results, indent=1))
-    report.print_results(results)
-    if options.chart:
-        report.draw_chart(results, options.chart)
-    return 0
+            status = 1
+        except KeyboardInterrupt:
+            status = 130
+    if results.get("rows"):
+        if options.json:
+            options.json.write_text(json.dumps(results, indent=1))
+        report.print_results(results)
+        if options.chart:
+            report.draw_chart(results, options.chart)
+    return status
 
 
 if __name__ == "__main__":

@@ -39,6 +39,9 @@ class Tonnage:
             raise BenchmarkError(f"`{' '.join(command)}` failed:\n{done.stderr}")
         return json.loads(done.stdout)
 
+    def with_config(self, *settings: str) -> Tonnage:
+        return replace(self, config=(*self.config, *settings))
+
     def _model(self, case: Case, with_inputs: bool = True) -> list[object]:
         arguments: list[object] = [case.model, "--precision", case.precision]
         for file in sorted(case.input_folder.glob("*.npy")):
@@ -60,6 +63,9 @@ class Tonnage:
     def bench(self, case: Case, *flags: str) -> Any:
         return self.call("bench", *self._model(case), "-t", self.seconds, "-niter", 5, *flags)
 
+    def device_ms(self, case: Case) -> float:
+        return float(self.bench(case, "-use_device_mem")["latency_ms"]["median"])
+
     def estimate(self, case: Case) -> Any:
         return self.call("estimate", *self._model(case, with_inputs=False))["networks"][0]
 
@@ -69,7 +75,7 @@ class Tonnage:
         network = from_host["networks"][0]
         weights = network["breakdown"]["weights"]
         return {
-            "ms": self.bench(case, "-use_device_mem")["latency_ms"]["median"],
+            "ms": self.device_ms(case),
             "host_ms": from_host["latency_ms"]["median"],
             "launches": network["plan"]["launches"],
             "weights": weights,
@@ -90,8 +96,7 @@ class Tonnage:
 
     def adapt(self, case: Case, budget: int) -> dict[str, Any]:
         """Host-to-host time within a budget, beside the time without one."""
-        settings = (*self.config, "OVER_BUDGET=ADAPT", f"MEMORY_BUDGET={budget}")
-        limited = replace(self, config=settings)
+        limited = self.with_config("OVER_BUDGET=ADAPT", f"MEMORY_BUDGET={budget}")
         error = limited.check(case)
         result = limited.bench(case)
         return {

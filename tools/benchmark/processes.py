@@ -19,7 +19,9 @@ def _start(threads: int | None) -> None:
         torch.set_num_threads(threads)
 
 
-def run_each(function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], width: int) -> list[Any]:
+def run_each(
+    function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], width: int
+) -> list[Any]:
     """`function(*job)` for each job, `width` at a time."""
     threads = max(1, multiprocessing.cpu_count() // width) if width > 1 else None
     with _CONTEXT.Pool(width, _start, (threads,), maxtasksperchild=1) as pool:

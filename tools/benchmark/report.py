@@ -6,7 +6,7 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from .cases import PRODUCTS
+from .cases import PRODUCTS, TOLERANCES
 
 Row = dict[str, Any]
 MIB = 1 << 20
@@ -64,6 +64,11 @@ def _host_and_memory(row: Row) -> dict[str, str]:
     }
 
 
+def _families(row: Row) -> dict[str, str]:
+    times = {"default": row["tonnage"]["ms"]} | row["families"]
+    return _case(row) | {f"{name} ms": f"{ms:.3f}" for name, ms in times.items()}
+
+
 def _product(row: Row) -> dict[str, str]:
     return {
         "M × N × K": " × ".join(map(str, (row["batch"], *PRODUCTS[row["network"]]))),
@@ -88,8 +93,11 @@ def _networks(results: Row) -> list[Row]:
 
 def print_results(results: Row) -> None:
     rows = _networks(results)
-    print(results["device"])
-    _print_table("Median latency", [_speed(row, results["ceilings"]) for row in rows])
+    ceilings = results["ceilings"]
+    rates = [f"{ceilings[p] / 1e12:.3g} TFLOP/s in {p}" for p in TOLERANCES if p in ceilings]
+    print(f"{results['device']} ({results['driver']}), PyTorch {ceilings['torch']}")
+    print(f"Ceilings: {', '.join(rates)}, {ceilings['bytes'] / 1e9:.0f} GB/s")
+    _print_table("Median latency", [_speed(row, ceilings) for row in rows])
     print()
     for precision in dict.fromkeys(row["precision"] for row in rows):
         for peer in rows[0]["peers"]:
@@ -100,11 +108,12 @@ def print_results(results: Row) -> None:
         "Host-to-host latency, and peak device memory beyond the weights",
         [_host_and_memory(row) for row in rows if "PyTorch" in row["peers"]],
     )
+    _print_table("With a kernel family forced", [_families(r) for r in rows if "families" in r])
     products = [_product(row) for row in results["rows"] if row["network"] in PRODUCTS]
     _print_table("f16 matrix product, TFLOP/s", products)
     _print_table("Within a memory budget", [_adaptation(row) for row in results["adapt"]])
     if start := results["start"]:
-        print(f"\nResNet-50, file to result: {start['cold']:.2f} s cold, {start['warm']:.2f} s warm")
+        print(f"\nResNet-50 starts in {start['cold']:.2f} s cold, {start['warm']:.2f} s warm")
 
 
 def draw_chart(results: Row, path: Path) -> None:

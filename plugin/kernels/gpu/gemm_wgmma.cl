@@ -22,6 +22,8 @@
 #define RING_BYTES (STAGES * (STAGE_BYTES + 16))
 #define SINK_BYTES 128
 
+DEFINE_WGMMA(TILE_N)
+
 typedef struct {
   uint base, stage, parity;
 } Ring;
@@ -70,7 +72,7 @@ INLINE uint multiply(float sums[BLOCKS][ACCUMULATORS], int first_row, int steps,
     fence_async_proxy();
     const ulong a = tile_descriptor(ring_tiles(*ring) + first_row * ROW_BYTES);
     const ulong w = tile_descriptor(ring_tiles(*ring) + A_BYTES);
-    UNROLL for (int block = 0; block < BLOCKS; ++block) hold_sums(sums[block]);
+    UNROLL for (int block = 0; block < BLOCKS; ++block) hold_sums(sums[block], ACCUMULATORS);
     wgmma_begin();
     UNROLL for (int i = 0; i < TILE_K / 16; ++i) {
       UNROLL for (int block = 0; block < BLOCKS; ++block) {
@@ -122,7 +124,7 @@ INLINE void consume(const Problem* p, Tile tile, int steps, int consumer, bool i
   const uint last_stage = multiply(sums, first_row, steps, ring);
   if (TEAMS == 2 && !is_last) give_turn(1 - consumer);
   wgmma_finish();
-  UNROLL for (int block = 0; block < BLOCKS; ++block) hold_sums(sums[block]);
+  UNROLL for (int block = 0; block < BLOCKS; ++block) hold_sums(sums[block], ACCUMULATORS);
   if (lane == 0) barrier_arrive(last_stage);
 
   UNROLL for (int i = 0; i < PATCHES; ++i) {
@@ -153,9 +155,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm_wgmma(GEMM_P
     barrier_init(ring_drained(own), TEAM_WARPS);
     fence_async_proxy();
   }
-  // The shuffle tells the compiler that the value is the same in a whole warp.
-  int warpgroup = get_local_id(0) / 128;
-  asm volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(warpgroup));
+  const int warpgroup = same_in_warp(get_local_id(0) / 128);
   barrier(CLK_LOCAL_MEM_FENCE);
 
   if (warpgroup == 0) {

@@ -3,6 +3,11 @@
 //   out = softmax(scale * q k^T + mask) v, on [batch, head, token, HEAD_SIZE] tensors
 // Work-group (x, y, z) takes the x-th tile of queries of head y in batch z.
 
+// For the tensor cores.
+#define DEPTH ((HEAD_SIZE + 15) / 16)  // blocks of 16 along the head
+#define CHUNKS (DEPTH * 2)             // of 16 bytes in a row
+#define KEY_BLOCKS (TILE_KEYS / 16)
+
 #define STRIDED(name) BUFFER(name), int name##_batch, int name##_head, int name##_token
 
 // Without MASKED, the mask is a stand-in that is never read.

@@ -62,27 +62,32 @@ INLINE void fence_async_proxy(void) {
 
 // Rows of 128 bytes with the 128-byte swizzle, in groups of eight rows.
 INLINE ulong tile_descriptor(uint at) {
-  return (at & 0x3ffff) >> 4 | 1ul << 16 | 64ul << 32 | 1ul << 62;
+  return (at & 0x3ffff) >> 4 | 64ul << 16 | 64ul << 32 | 1ul << 62;
 }
 
-// The operand lists of wgmma, which has TILE_N / 2 accumulators in each work-item.
+// The operand lists of a wgmma of n columns, which has n / 2 accumulators in each work-item.
 #define SUMS_4(c, i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3])
-#define SUMS_16(c, i) SUMS_4(c, i), SUMS_4(c, i + 4), SUMS_4(c, i + 8), SUMS_4(c, i + 12)
-#define SUMS_FOR_32(c) SUMS_16(c, 0)
-#define SUMS_FOR_64(c) SUMS_FOR_32(c), SUMS_16(c, 16)
-#define SUMS_FOR_96(c) SUMS_FOR_64(c), SUMS_16(c, 32)
-#define SUMS_FOR_128(c) SUMS_FOR_96(c), SUMS_16(c, 48)
-#define SUMS_FOR_160(c) SUMS_FOR_128(c), SUMS_16(c, 64)
-#define SUMS_FOR_192(c) SUMS_FOR_160(c), SUMS_16(c, 80)
-#define SUMS_FOR_224(c) SUMS_FOR_192(c), SUMS_16(c, 96)
-#define SUMS_FOR_256(c) SUMS_FOR_224(c), SUMS_16(c, 112)
-#define SLOTS_FOR_32 "%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17"
-#define SLOTS_FOR_64 \
-  SLOTS_FOR_32 ",%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33"
-#define SLOTS_FOR_96 \
-  SLOTS_FOR_64 ",%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49"
-#define SLOTS_FOR_128 \
-  SLOTS_FOR_96 ",%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65"
+#define SUMS_8(c, i) SUMS_4(c, i), SUMS_4(c, i + 4)
+#define SUMS_FOR_16(c) SUMS_8(c, 0)
+#define SUMS_FOR_32(c) SUMS_FOR_16(c), SUMS_8(c, 8)
+#define SUMS_FOR_48(c) SUMS_FOR_32(c), SUMS_8(c, 16)
+#define SUMS_FOR_64(c) SUMS_FOR_48(c), SUMS_8(c, 24)
+#define SUMS_FOR_80(c) SUMS_FOR_64(c), SUMS_8(c, 32)
+#define SUMS_FOR_96(c) SUMS_FOR_80(c), SUMS_8(c, 40)
+#define SUMS_FOR_112(c) SUMS_FOR_96(c), SUMS_8(c, 48)
+#define SUMS_FOR_128(c) SUMS_FOR_112(c), SUMS_8(c, 56)
+#define SUMS_FOR_160(c) SUMS_FOR_128(c), SUMS_8(c, 64), SUMS_8(c, 72)
+#define SUMS_FOR_192(c) SUMS_FOR_160(c), SUMS_8(c, 80), SUMS_8(c, 88)
+#define SUMS_FOR_224(c) SUMS_FOR_192(c), SUMS_8(c, 96), SUMS_8(c, 104)
+#define SUMS_FOR_256(c) SUMS_FOR_224(c), SUMS_8(c, 112), SUMS_8(c, 120)
+#define SLOTS_FOR_16 "%2,%3,%4,%5,%6,%7,%8,%9"
+#define SLOTS_FOR_32 SLOTS_FOR_16 ",%10,%11,%12,%13,%14,%15,%16,%17"
+#define SLOTS_FOR_48 SLOTS_FOR_32 ",%18,%19,%20,%21,%22,%23,%24,%25"
+#define SLOTS_FOR_64 SLOTS_FOR_48 ",%26,%27,%28,%29,%30,%31,%32,%33"
+#define SLOTS_FOR_80 SLOTS_FOR_64 ",%34,%35,%36,%37,%38,%39,%40,%41"
+#define SLOTS_FOR_96 SLOTS_FOR_80 ",%42,%43,%44,%45,%46,%47,%48,%49"
+#define SLOTS_FOR_112 SLOTS_FOR_96 ",%50,%51,%52,%53,%54,%55,%56,%57"
+#define SLOTS_FOR_128 SLOTS_FOR_112 ",%58,%59,%60,%61,%62,%63,%64,%65"
 #define SLOTS_FOR_160 \
   SLOTS_FOR_128 ",%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81"
 #define SLOTS_FOR_192 \
@@ -91,21 +96,32 @@ INLINE ulong tile_descriptor(uint at) {
   SLOTS_FOR_192 ",%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111,%112,%113"
 #define SLOTS_FOR_256 \
   SLOTS_FOR_224 ",%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129"
-#define QUOTE_EXPANDED(a) #a
-#define QUOTE(a) QUOTE_EXPANDED(a)
-#define SUMS CAT(SUMS_FOR_, TILE_N)
-#define SLOTS CAT(SLOTS_FOR_, TILE_N)
+#define QUOTE(a) #a
 
-// Starts sums[64 x TILE_N] += a[64 x 16] * w[TILE_N x 16], for a warpgroup of 128 work-items.
-INLINE void wgmma(float* sums, ulong a, ulong w) {
-  // The descriptors pose as outputs so that their operand numbers do not depend on TILE_N.
-  asm volatile(HOPPER("wgmma.mma_async.sync.aligned.m64n" QUOTE(TILE_N) "k16.f32.f16.f16 "
-                          "{" SLOTS "}, %0, %1, 1, 1, 1, 0, 0;")
-                   : "+l"(a), "+l"(w), SUMS(sums));
+// Defines wgmma, which starts sums[64 x n] += a[64 x 16] * w[n x 16] for a warpgroup of 128
+// work-items. The descriptors pose as outputs so that their operand numbers do not depend on n.
+#define DEFINE_WGMMA(n)                                                                   \
+  INLINE void wgmma(float* sums, ulong a, ulong w) {                                      \
+    asm volatile(HOPPER("wgmma.mma_async.sync.aligned.m64n" QUOTE(n) "k16.f32.f16.f16 {"  \
+                        CAT(SLOTS_FOR_, n) "}, %0, %1, 1, 1, 1, 0, 0;")                   \
+                 : "+l"(a), "+l"(w), CAT(SUMS_FOR_, n)(sums));                            \
+  }
+
+// Starts sums[64 x 64] += a[64 x 16] * b[16 x 64], with `a` in registers as mma takes it.
+INLINE void wgmma_by_rows(float* sums, uint4 a, ulong b) {
+  uint first = a.s0;
+  asm volatile(HOPPER("wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" SLOTS_FOR_64
+                      "}, {%0,%34,%35,%36}, %1, 1, 1, 1, 1;")
+               : "+r"(first), "+l"(b), SUMS_FOR_64(sums)
+               : "r"(a.s1), "r"(a.s2), "r"(a.s3));
 }
 
-// Keeps the compiler from moving any use of the accumulators past this point.
-INLINE void hold_sums(float* sums) { asm volatile("" : SUMS(sums)::"memory"); }
+// These keep the compiler from moving work on a wgmma's registers past this point.
+INLINE void hold_sums(float* sums, int count) {
+  UNROLL for (int i = 0; i < count; i += 8) asm volatile("" : SUMS_8(sums, i)::"memory");
+}
+
+INLINE void hold_operand(uint4 a) { asm volatile("" ::"r"(a.s0), "r"(a.s1), "r"(a.s2), "r"(a.s3)); }
 
 INLINE void wgmma_begin(void) { asm volatile(HOPPER("wgmma.fence.sync.aligned;")::: "memory"); }
 

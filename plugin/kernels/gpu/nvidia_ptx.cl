@@ -61,6 +61,12 @@ INLINE float exchange(float value, int distance) {
   return as_float(exchange_bits(as_uint(value), distance));
 }
 
+// Tells the compiler that a value is the same in a whole warp.
+INLINE int same_in_warp(int value) {
+  asm volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(value));
+  return value;
+}
+
 INLINE float fast_exp2(float x) {
   float result;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));

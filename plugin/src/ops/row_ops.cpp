@@ -22,9 +22,10 @@ struct RowSharing {
     const bool is_long = length > 32 * kMostHeld;
     group = std::bit_floor<std::uint64_t>(lowering.Tuned(
         std::string(kernel) + ".group", std::min(is_long ? 256 : 128, limit), 1, limit));
-    if (length > 8 || lowering.options().dynamic) {
-      lanes = is_long ? group : std::min<std::int64_t>(32, group);
-    }
+    // A short row takes fewer work-items, unless that would make a kernel for each length.
+    const std::uint64_t vectors = lowering.options().dynamic ? 32 : CeilDiv(length, 2 * width);
+    lanes =
+        is_long ? group : std::min<std::int64_t>({32, group, std::int64_t(std::bit_ceil(vectors))});
   }
 
   /// Adds the arguments `rows` and `length` too.

@@ -51,6 +51,12 @@ Sizes Split(const std::string& text) {
   return sizes;
 }
 
+/// Profiles name two kernels after their use.
+std::string KernelOf(const std::string& label) {
+  if (label == "copy") return "map";
+  return label == "reference" ? "direct_product" : label;
+}
+
 /// Each launch's best time over several inferences.
 std::vector<ProfileInfo> FastestProfile(InferRequest& request) {
   request.Infer();
@@ -74,7 +80,8 @@ class Tuner {
         options_(options),
         model_(ReadModels(core, options).front()),
         sample_(MakeSamples(model_.inputs(), options).front()),
-        tiles_(Json::parse(core.GetMetric(options.device, "TUNING_CANDIDATES").as<std::string>())) {}
+        tiles_(Json::parse(core.GetMetric(options.device, "TUNING_CANDIDATES").as<std::string>())) {
+  }
 
   /// Every trial of each kernel and shape. The first is the choice without tuning.
   ByKernel<std::vector<Trial>> Search() {
@@ -90,9 +97,9 @@ class Tuner {
       bar.Update("candidates", round, rounds);
       ByKernel<Sizes> settings;
       for (const auto& [kernel, list] : candidates) {
-        if (round < list.size()) settings[kernel] = list[round];
+        if (round < list.size() && Fits(kernel, list[round])) settings[kernel] = list[round];
       }
-      TryWhatFits(settings);
+      if (!settings.empty()) Try(settings);
     }
     return trials_;
   }
@@ -108,25 +115,28 @@ class Tuner {
     return candidates;
   }
 
-  /// A candidate past the device's limits is refused before anything is built, and so costs little.
-  void TryWhatFits(const ByKernel<Sizes>& settings) {
-    try {
-      Try(settings);
-    } catch (const InvalidArgument&) {
-      if (settings.size() == 1) return;
-      const auto middle = std::next(settings.begin(), settings.size() / 2);
-      TryWhatFits({settings.begin(), middle});
-      TryWhatFits({middle, settings.end()});
-    }
-  }
-
-  void Try(const ByKernel<Sizes>& settings) {
+  Config ConfigWith(const ByKernel<Sizes>& settings) const {
     Config config = options_.config;
     config["PERF_COUNT"] = "YES";
     std::string& tuning = config["TUNING"];
     for (const auto& [kernel, sizes] : settings) {
       tuning += (tuning.empty() ? "" : ",") + Join(sizes, kernel + ".");
     }
+    return config;
+  }
+
+  /// An estimate refuses a candidate that is past the device's limits, and builds nothing.
+  bool Fits(const std::string& kernel, const Sizes& sizes) const {
+    try {
+      core_.EstimateMemory(model_, options_.device, ConfigWith({{kernel, sizes}}));
+      return true;
+    } catch (const InvalidArgument&) {
+      return false;
+    }
+  }
+
+  void Try(const ByKernel<Sizes>& settings) {
+    const Config config = ConfigWith(settings);
     InferRequest request = core_.LoadNetwork(model_, options_.device, config).CreateInferRequest();
     for (std::size_t i = 0; i < sample_.size(); ++i) request.SetInput(i, sample_[i]);
 
@@ -135,7 +145,7 @@ class Tuner {
     for (const ProfileInfo& launch : FastestProfile(request)) {
       if (launch.exec_type == "transfer") continue;
       const std::size_t space = launch.exec_type.find(' ');
-      const std::string name = launch.exec_type.substr(0, space);
+      const std::string name = KernelOf(launch.exec_type.substr(0, space));
       const auto setting = settings.find(name.substr(0, name.find('@')));
       if (setting == settings.end() && !settings.empty()) continue;
       Trial& trial = totals[name];
@@ -179,9 +189,11 @@ std::string Layout(const Json& file) {
   for (const auto& [device, kernels] : file["devices"].items()) {
     std::string lines;
     for (const auto& [name, sizes] : kernels.items()) {
-      lines += fmt::format("{}\n    {}: {}", lines.empty() ? "" : ",", Json(name).dump(), sizes.dump());
+      lines +=
+          fmt::format("{}\n    {}: {}", lines.empty() ? "" : ",", Json(name).dump(), sizes.dump());
     }
-    devices += fmt::format("{}\n  {}: {{{}\n  }}", devices.empty() ? "" : ",", Json(device).dump(), lines);
+    devices +=
+        fmt::format("{}\n  {}: {{{}\n  }}", devices.empty() ? "" : ",", Json(device).dump(), lines);
   }
   return fmt::format("{{\"version\": {}, \"devices\": {{{}\n}}}}\n", kFileVersion, devices);
 }

@@ -1,4 +1,4 @@
-// The two attention kernels for GPUs: when each runs, and which sizes it can be built with.
+// The three attention kernels for GPUs: when each runs, and which sizes it can be built with.
 #include <fmt/core.h>
 
 #include "ops/attention.hpp"
@@ -7,14 +7,13 @@
 namespace tonnage::plugin {
 namespace {
 
-constexpr int kPortablePriority = 20;
-constexpr int kMmaPriority = 30;
 constexpr std::int64_t kMostGroupsAcross = 65535;
 constexpr std::int64_t kTiledKeys = 32;
 
 struct Kernel {
-  std::string_view file, entry, include;
-  std::int64_t width;  ///< of its loads, in elements
+  std::string_view entry;
+  std::vector<std::string_view> files;  ///< the last holds the entry
+  std::int64_t width;                   ///< of its loads, in elements
   TileDemand (*resources)(const Sizes&, std::int64_t head_size, std::int64_t keys);
 };
 
@@ -27,6 +26,23 @@ TileDemand MmaResources(const Sizes& sizes, std::int64_t head_size, std::int64_t
   demand.resident = CeilDiv(384, demand.group_size);
   if (tile_queries % 16 != 0 || tile_keys % 16 != 0 || std::max(tile_queries, tile_keys) > 128) {
     demand.broken_rule = "tile_queries and tile_keys must be multiples of 16, up to 128";
+  }
+  return demand;
+}
+
+TileDemand WgmmaResources(const Sizes& sizes, std::int64_t head_size, std::int64_t keys) {
+  constexpr std::int64_t kLocalMemoryInAUnit = 228 << 10;
+  constexpr std::int64_t kOtherRegisters = 32;  // beside the scores and the sums
+  const std::int64_t tile_queries = sizes.at("tile_queries"), tile_keys = sizes.at("tile_keys");
+  TileDemand demand = MmaResources(sizes, head_size, keys);
+  demand.local_memory = (tile_queries + 4 * tile_keys) * 2 * head_size;
+  demand.resident = sizes.at("resident");
+  const std::int64_t registers = (tile_keys + head_size) / 2 + kOtherRegisters;
+  if (tile_queries % 64 != 0) {
+    demand.broken_rule = "tile_queries must be 64 or 128";
+  } else if (demand.resident * demand.group_size * registers > kRegistersInAUnit ||
+             demand.resident * demand.local_memory > kLocalMemoryInAUnit) {
+    demand.broken_rule = "so many resident work-groups would lack registers or local memory";
   }
   return demand;
 }
@@ -46,10 +62,17 @@ TileDemand TiledResources(const Sizes& sizes, std::int64_t head_size, std::int64
   return demand;
 }
 
-constexpr Kernel kMmaKernel = {"attention_mma.cl", "attention_mma", "nvidia_ptx.cl", 8,
-                               MmaResources};
-constexpr Kernel kTiledKernel = {"attention_tiled.cl", "attention_tiled", "gpu_storage.cl", 4,
-                                 TiledResources};
+const Kernel kTiledKernel = {
+    "attention_tiled", {"gpu_storage.cl", "attention_tiled.cl"}, 4, TiledResources};
+const Kernel kMmaKernel = {"attention_mma",
+                           {"nvidia_ptx.cl", "attention_mma.cl", "attention_tensor_core.cl"},
+                           8,
+                           MmaResources};
+const Kernel kWgmmaKernel = {
+    "attention_wgmma",
+    {"nvidia_ptx.cl", "hopper_ptx.cl", "attention_wgmma.cl", "attention_tensor_core.cl"},
+    8,
+    WgmmaResources};
 
 /// [batch, heads, queries, keys]. With dynamic shapes it is a fixed guess, so that a new shape
 /// builds no kernel.
@@ -80,39 +103,57 @@ bool CanRun(const Kernel& kernel, const Lowering& lowering, const AttentionProbl
                             DemandOf(kernel, NominalExtents(lowering, problem), head_size));
 }
 
-template <const Kernel& kKernel>
-void Lower(Lowering& lowering, const AttentionProblem& problem) {
+/// Copies the operands whose rows do not suit the kernel's loads.
+AttentionProblem Aligned(const Kernel& kernel, Lowering& lowering, AttentionProblem problem) {
+  for (Tensor* operand : {&problem.q, &problem.k, &problem.v}) {
+    *operand = lowering.AlignedRows(*operand, problem.out.type, kernel.width);
+  }
+  return problem;
+}
+
+KernelCall Call(const Kernel& kernel, const Lowering& lowering, const AttentionProblem& problem) {
   const Shape& shape = problem.q.shape;
   const Shape extents = NominalExtents(lowering, problem);
-  const auto demand = DemandOf(kKernel, extents, shape[3]);
+  const auto demand = DemandOf(kernel, extents, shape[3]);
   const TileChoice choice(
-      lowering, kKernel.entry,
+      lowering, kernel.entry,
       fmt::format("{}x{}x{}x{}", extents[0] * extents[1], extents[2], extents[3], shape[3]),
       demand);
 
-  KernelCall call(kKernel.file, std::string(kKernel.entry));
+  KernelCall call(kernel.files.back(), std::string(kernel.entry));
+  call.Include("gpu_attention.cl");
+  for (const std::string_view file : kernel.files) call.Include(file);
   choice.AddTo(call);
   const auto add_strided = [&](std::string_view name, const Tensor& tensor) {
     call.Buffer(name, tensor).Int(tensor.strides[0]).Int(tensor.strides[1]).Int(tensor.strides[2]);
   };
-  const ElementType type = problem.out.type;
-  add_strided("q", lowering.AlignedRows(problem.q, type, kKernel.width));
-  add_strided("k", lowering.AlignedRows(problem.k, type, kKernel.width));
-  add_strided("v", lowering.AlignedRows(problem.v, type, kKernel.width));
+  add_strided("q", problem.q);
+  add_strided("k", problem.k);
+  add_strided("v", problem.v);
   add_strided("out", problem.out);
   const Tensor mask = problem.mask.value_or(problem.out);
   add_strided("mask", mask);
   call.Int(mask.strides[3]).Int(shape[2]).Int(problem.k.shape[2]).Float(problem.scale);
 
-  call.Include(kKernel.include)
-      .Include("gpu_attention.cl")
-      .Define("HEAD_SIZE", shape[3])
+  call.Define("HEAD_SIZE", shape[3])
       .Define("MASKED", problem.mask.has_value())
       .Define("MASK_SHARED", problem.mask && mask.strides[2] == 0 && !lowering.options().dynamic)
       .Groups({CeilDiv(shape[2], choice.sizes().at("tile_queries")), shape[1], shape[0]},
               {demand(choice.sizes()).group_size, 1, 1})
       .Flops(problem.Flops());
-  lowering.Launch(call);
+  return call;
+}
+
+template <const Kernel& kKernel>
+void Lower(Lowering& lowering, const AttentionProblem& problem) {
+  lowering.Launch(Call(kKernel, lowering, Aligned(kKernel, lowering, problem)));
+}
+
+void LowerWgmma(Lowering& lowering, const AttentionProblem& given) {
+  const AttentionProblem problem = Aligned(kWgmmaKernel, lowering, given);
+  lowering.Launch(Call(kWgmmaKernel, lowering, problem)
+                      .NeedsSm90a()
+                      .Fallback(Call(kMmaKernel, lowering, problem)));
 }
 
 int MmaPriority(const Lowering& lowering, const AttentionProblem& problem) {
@@ -121,11 +162,19 @@ int MmaPriority(const Lowering& lowering, const AttentionProblem& problem) {
   return able ? kMmaPriority : kCannotRun;
 }
 
+int WgmmaPriority(const Lowering& lowering, const AttentionProblem& problem) {
+  const bool able = HasWgmma(lowering) && problem.q.shape[3] % 64 == 0 &&
+                    MmaPriority(lowering, problem) != kCannotRun &&
+                    CanRun(kWgmmaKernel, lowering, problem);
+  return able ? kWgmmaPriority : kCannotRun;
+}
+
 int TiledPriority(const Lowering& lowering, const AttentionProblem& problem) {
   const bool able = lowering.GpuShaped() && CanRun(kTiledKernel, lowering, problem);
   return able ? kPortablePriority : kCannotRun;
 }
 
+const AttentionImplementation kWgmma("wgmma", WgmmaPriority, LowerWgmma);
 const AttentionImplementation kMma("mma", MmaPriority, Lower<kMmaKernel>);
 const AttentionImplementation kTiled("portable", TiledPriority, Lower<kTiledKernel>);
 

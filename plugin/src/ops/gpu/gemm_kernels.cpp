@@ -4,12 +4,7 @@
 namespace tonnage::plugin {
 namespace {
 
-constexpr int kPortablePriority = 20;
-constexpr int kMmaPriority = 30;
-constexpr int kWgmmaPriority = 40;
-
 constexpr std::int64_t kWarpgroup = 128;
-constexpr std::int64_t kRegistersInAUnit = 65536;
 constexpr std::int64_t kRowBytes = 128;
 constexpr std::int64_t kTypicalResidentItems = 384;
 
@@ -92,8 +87,7 @@ int MmaPriority(const Lowering& lowering, const GemmProblem& problem) {
 }
 
 int WgmmaPriority(const Lowering& lowering, const GemmProblem& problem) {
-  const bool able = lowering.device().compute_capability == 90 && lowering.options().allow_wgmma &&
-                    MmaPriority(lowering, problem) != kCannotRun &&
+  const bool able = HasWgmma(lowering) && MmaPriority(lowering, problem) != kCannotRun &&
                     TileChoice::Exists(lowering, "gemm_wgmma", WgmmaResources);
   return able ? GpuGemmPriority(problem, kWgmmaPriority) : kCannotRun;
 }

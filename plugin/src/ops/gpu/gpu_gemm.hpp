@@ -5,6 +5,15 @@
 
 namespace tonnage::plugin {
 
+inline constexpr int kPortablePriority = 20;
+inline constexpr int kMmaPriority = 30;
+inline constexpr int kWgmmaPriority = 40;
+inline constexpr std::int64_t kRegistersInAUnit = 65536;
+
+inline bool HasWgmma(const Lowering& lowering) {
+  return lowering.device().compute_capability == 90 && lowering.options().allow_wgmma;
+}
+
 /// Whether every index into the tensor fits an int, with room for tiles that hang over its edges.
 bool HasSmallIndices(const Tensor& tensor);
 
