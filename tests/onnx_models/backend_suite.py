@@ -25,7 +25,8 @@ TYPE_NAMES = [name.lower() for name in onnx.TensorProto.DataType.DESCRIPTOR.valu
 
 
 def load_cases(pattern=""):
-    cases = sorted(load_model_tests(kind="node"), key=lambda case: case.name)
+    with np.errstate(all="ignore"):  # some releases compute the cases, overflows included
+        cases = sorted(load_model_tests(kind="node"), key=lambda case: case.name)
     return [case for case in cases if re.search(pattern, case.name)]
 
 

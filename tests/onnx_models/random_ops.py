@@ -168,8 +168,8 @@ def broadcasting(draw):
 @family
 def functions(draw):
     names = "Sigmoid Tanh Erf Gelu Softplus Elu Selu HardSwish Mish Softsign Round Sign Atan Sqrt"
-    edges = np.array([0, -0.0, 0.5, -1.5, 2.5, 1e-4, 20, -20, 100, -100, 1000], draw.dtype)
-    x = np.concatenate([edges, draw.floats(draw.number(1, 40), scale=3)])
+    edges = draw.pick([0, -0.0, 0.5, -1.5, 2.5, 2**-13], [20, -20, 100, -100, 1000])
+    x = np.concatenate([np.array(edges, draw.dtype), draw.floats(draw.number(1, 40), scale=3)])
     return draw.pick(
         one_op(draw.pick(*names.split()), x),
         one_op(draw.pick(*names.split()), x),
@@ -209,7 +209,7 @@ def integer_arithmetic(draw):
 
 @family
 def reduction(draw):
-    kinds = "Sum Mean Max Min L1 L2 LogSumExp SumSquare".split()
+    kinds = ["Sum", "Mean", "Max", "Min", "L1", "L2", "LogSumExp", "SumSquare"]
     x = draw.floats(*draw.shape(1, 5))
     axes, options = draw.axes(x.ndim), {"keepdims": draw.flag()}
     if not draw.number(0, 3):

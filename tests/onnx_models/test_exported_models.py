@@ -1,5 +1,7 @@
 """Networks from both of PyTorch's exporters, against ONNX Runtime."""
 
+import importlib
+
 import numpy as np
 import onnx
 import pytest
@@ -20,7 +22,7 @@ def pytest_generate_tests(metafunc):
     if metafunc.config.option.markexpr != "not slow":
         for module in ["torchvision", "transformers", "onnxscript"]:
             pytest.importorskip(module)
-        names = list(__import__("architectures").ARCHITECTURES)
+        names = list(importlib.import_module("architectures").ARCHITECTURES)
     cases = [(name, exporter) for name in names for exporter in ["torchscript", "dynamo"]]
     metafunc.parametrize(("name", "exporter"), [c for c in cases if c not in UNEXPORTABLE])
 

@@ -50,6 +50,12 @@ def test_a_slice_back_to_the_largest_integer(runner):
     check(runner, one_op("Slice", X, *(Weight([n]) for n in [3, 2**63 - 1, -1, -2])))
 
 
+def test_the_angle_of_the_origin_is_zero(runner):
+    nodes = [helper.make_node("Div", ["y", "x"], ["q"]), helper.make_node("Atan", ["q"], ["angle"])]
+    inputs = {"y": np.float32([0, 0, 1, -2]), "x": np.float32([0, 3, 0, 1])}
+    check(runner, (make_model(nodes, inputs, ["angle"]), inputs), [np.arctan2(*inputs.values())])
+
+
 def test_max_roi_pooling(runner):
     regions = np.array([[1, 0, 2, 9, 8], [0, 3, 3, 4, 20]], np.float32)
     check(runner, one_op("MaxRoiPool", X, regions, pooled_shape=[2, 3], spatial_scale=0.5))

@@ -51,6 +51,19 @@ void Pow(Translation& t) {
   t.SetOutput(Convert(Apply(kPow, operand, Convert(exponent, operand.type())), base.type()));
 }
 
+// PyTorch writes atan2(y, x) as Atan(y / x). That is 0 where both are, as in the phase of a silent
+// frame, and not NaN.
+void Atan(Translation& t) {
+  const Value angle = Apply(kAtan, t.Input(0));
+  const Node* producer = t.builder().Producer(t.Input(0));
+  const auto* op = producer ? producer->op.As<ops::Elementwise>() : nullptr;
+  if (!op || op->function != kDiv) return t.SetOutput(angle);
+  const auto is_zero = [&](int side) {
+    return Apply(kEqual, Value(&t.builder(), producer->inputs[side]), 0.0);
+  };
+  t.SetOutput(Select(Apply(kAnd, is_zero(0), is_zero(1)), 0.0, angle));
+}
+
 void Mod(Translation& t) {
   t.SetOutput(Apply(t.Flag("fmod") ? kRem : kMod, t.Input(0), t.Input(1)));
 }
@@ -172,7 +185,7 @@ const TranslatorTable kTable(Dialect::kOnnx, {{"Abs", Unary<kAbs>},
                                               {"And", Binary<kAnd>},
                                               {"Asin", Unary<kAsin>},
                                               {"Asinh", Unary<kAsinh>},
-                                              {"Atan", Unary<kAtan>},
+                                              {"Atan", Atan},
                                               {"Atanh", Unary<kAtanh>},
                                               {"BitCast", BitCast},
                                               {"BitShift", BitShift},
