@@ -8,12 +8,13 @@ typedef real Value;
 typedef VALUE(in) Value;
 #endif
 
-// The taps [first, last) of a window from `start` that fall in [low, high).
+// The taps [first, last) of a window from `start` that fall in [low, high). The zeros are vectors
+// because Oclgrind gets max of a vector and a scalar wrong.
 INLINE int4 first_tap(int4 start, int4 dilations, int4 low) {
-  return max((low - start + dilations - 1) / dilations, 0);
+  return max((low - start + dilations - 1) / dilations, (int4)0);
 }
 INLINE int4 last_tap(int4 start, int4 dilations, int4 high, int4 taps) {
-  return min(max(high - start + dilations - 1, 0) / dilations, taps);
+  return min(max(high - start + dilations - 1, (int4)0) / dilations, taps);
 }
 
 #if UNROLLED_TAPS
@@ -42,7 +43,7 @@ kernel void pool(BUFFER(in), BUFFER(out), BUFFER(indices), int4 in_size, int4 ou
   const int4 step = 1;
 #endif
   const int4 first = first_tap(start, step, 0), last = last_tap(start, step, in_size, taps);
-  const int4 counted = POOLING == 3 ? last_tap(start, step, in_size + after, taps) : max(last - first, 0);
+  const int4 counted = POOLING == 3 ? last_tap(start, step, in_size + after, taps) : max(last - first, (int4)0);
   const long image_start = (long)image * in_size.s0 * in_size.s1 * in_size.s2;
 
   const int first_channel = (item - position * runs) * RUN;

@@ -27,6 +27,10 @@ std::string BuildLog(Engine& engine, cl_program program) {
 }
 
 ProgramPtr Compile(Engine& engine, Handle<_cl_program> program, const std::string& options) {
+  // Oclgrind's compiler crashes if two threads use it.
+  static std::mutex one_at_a_time;
+  std::unique_lock lock(one_at_a_time, std::defer_lock);
+  if (engine.info().name.starts_with("Oclgrind")) lock.lock();
   cl_device_id device = engine.device();
   const cl_int status =
       Cl().clBuildProgram(program.get(), 1, &device, options.c_str(), nullptr, nullptr);

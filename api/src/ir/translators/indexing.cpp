@@ -1,5 +1,7 @@
 #include "graph/decompose/indexing.hpp"
 
+#include <cmath>
+
 #include "ir/translators/support.hpp"
 
 namespace tonnage::ir {
@@ -61,11 +63,10 @@ void ScatterElementsUpdate(Translation& t) {
   };
   const auto reduce = [&](Value data, Value values) {
     if (mode != ScatterMode::kReplace && !t.Flag("use_init_val", true)) {
-      // Any one of the updates is as good a start for a minimum or a maximum.
-      const Value start = mode == ScatterMode::kMin || mode == ScatterMode::kMax
-                              ? values
-                              : Fill(t.builder(), values.info().type, mode != ScatterMode::kAdd);
-      data = scatter(data, start, ScatterMode::kReplace);
+      const double start = mode == ScatterMode::kMin   ? INFINITY
+                           : mode == ScatterMode::kMax ? -INFINITY
+                                                       : mode != ScatterMode::kAdd;
+      data = scatter(data, Fill(t.builder(), values.info().type, start), ScatterMode::kReplace);
     }
     return scatter(data, values, mode);
   };
