@@ -146,7 +146,7 @@ def measure_dynamic_shapes(options: argparse.Namespace) -> None:
 
     # Each length is timed beside a network that was reshaped to it, in the same moment.
     lengths = random.Random(0).choices(range(1, LONGEST + 1), k=LENGTHS)
-    first = again = static = 0.0
+    dynamic = static = planning = 0.0
     late_builds = 0
     for length in dict.fromkeys(lengths):
         reshaped = model.clone()
@@ -157,14 +157,17 @@ def measure_dynamic_shapes(options: argparse.Namespace) -> None:
             before = builds()
             taken = seconds(request, length)
             late_builds += builds() - before
-            first, again = (first, again + taken) if repeat else (first + taken, again)
-            static += seconds(peer, length)
-    distinct = len(set(lengths))
+            static_taken = seconds(peer, length)
+            dynamic += taken
+            static += static_taken
+            planning += 0 if repeat else taken - static_taken
+    peak = network.get_property("GPU_PEAK_MEMORY")
     print(
-        f"MiniLM, {LENGTHS} random lengths up to {LONGEST}: {(first + again) / static:.2f} times the"
-        f" static time ({(first + again) / LENGTHS * 1e3:.2f} ms against {static / LENGTHS * 1e3:.2f});"
-        f" {first / distinct * 1e3:.2f} ms for a new length; {late_builds} builds after warm-up;"
-        f" peak {network.get_property('GPU_PEAK_MEMORY')} bytes, {at_longest} at the longest"
+        f"MiniLM at {LENGTHS} random lengths up to {LONGEST}:\n"
+        f"  {dynamic / LENGTHS * 1e3:.2f} ms, {dynamic / static:.2f} times the static time\n"
+        f"  {planning / len(set(lengths)) * 1e3:.1f} ms more for a new length\n"
+        f"  {late_builds} builds after warm-up\n"
+        f"  a peak of {peak} bytes, and {at_longest} at the longest"
     )
 
 

@@ -26,6 +26,8 @@ std::string WithSmallestBudget(const std::string& message, std::uint64_t bytes) 
 std::shared_ptr<Network> PlanAndLoad(const std::shared_ptr<const graph::Model>& model,
                                      const Target& target, const Settings& settings,
                                      const ProgressCallback& callback) {
+  // The driver's context must be in the free memory that ADAPT fills.
+  if (settings.adapt) target.engine->service_queue();
   for (int attempt = 1;; ++attempt) {
     Progress planning(callback, "plan", 1);
     const Room room = settings.adapt ? target.RoomFor(settings) : Room();

@@ -12,8 +12,10 @@
 namespace tonnage::plugin {
 namespace {
 
-// Without a budget, some free memory is left to the driver, for its code and its queues.
-constexpr std::uint64_t kDriverReserve = std::uint64_t{64} << 20;
+/// Free memory that is left to the driver: for code and queues, and on a CPU for its compiler too.
+std::uint64_t DriverReserve(const runtime::DeviceInfo& device) {
+  return std::uint64_t{device.is_discrete ? 64U : 512U} << 20;
+}
 
 /// The seconds that an arrangement spends beyond the arithmetic, which is the same in all. Rough
 /// rates are enough to rank them.
@@ -191,8 +193,8 @@ NetworkPlan PlanNetwork(const std::shared_ptr<const graph::Model>& model,
                         const Room& room) {
   const StageCompiler compiler(model, device, settings);
   if (!settings.adapt) return {compiler, settings, Explore(compiler, settings), {settings.streams}};
-  const std::uint64_t limit =
-      std::min(room.Available(settings), room.free - std::min(room.free / 2, kDriverReserve));
+  const std::uint64_t limit = std::min(room.Available(settings),
+                                       room.free - std::min(room.free / 2, DriverReserve(device)));
   return Adapter(compiler, settings, limit).Run();
 }
 
