@@ -4,7 +4,7 @@
 //
 // The sum over k goes in taps: runs of `run` contiguous inputs. A plain product has one. Where a
 // convolution's tap falls in the padding, its row reads `zeros` instead. COMPRESSED weights are
-// integers, and each of their `runs` taps has a panel's worth of `scales`, then one of shifts.
+// integers, and each of their `runs` has a panel's worth of `scales`, then one of shifts.
 
 #define PANEL (VECTORS * WIDTH)
 #define FOR_ROWS UNROLL for (int r = 0; r < ROWS; ++r)
@@ -94,8 +94,10 @@ kernel void cpu_gemm(BUFFER(a), long2 a_strides, BUFFER(w), long w_batch_stride,
     for (int tap = 0; tap < taps; ++tap) {
         FOR_ROWS rows[r] = a + min(first_row + r, m - 1) * a_strides.s1 + tap * run;
 #endif
-#if COMPRESSED
-        const long table = ((long)panel * taps + tap) * 2 * PANEL;
+#if COMPRESSED && CONVOLUTION
+        const long table = (long)panel * 2 * PANEL;
+#elif COMPRESSED
+        const long table = ((long)panel * runs + tap) * 2 * PANEL;
 #endif
         NO_UNROLL for (long k = 0; k < run; ++k, w_at += PANEL, ahead += WEIGHT_BYTES(WIDTH)) {
           PREFETCH(ahead);

@@ -17,7 +17,7 @@ constexpr std::int64_t kChannelMultiple = 8;
 bool CanWriteRowsApart(const Node& node) {
   const auto* fused = node.op.As<Fused>();
   if (fused && std::ranges::count(fused->roles, Fused::Role::kResidual)) return false;
-  const auto* convolution = (fused ? fused->head : node.op).As<ops::Convolution>();
+  const auto* convolution = HeadOf(node.op).As<ops::Convolution>();
   return convolution && convolution->groups == 1 && convolution->window.strides.size() <= 2;
 }
 

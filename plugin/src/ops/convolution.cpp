@@ -75,7 +75,8 @@ GemmProblem AsGemm(Lowering& lowering, const Operands& operands, const Tensor& w
                          .n = w.shape[1],
                          .k = conv.kernel[0] * conv.kernel[1] * channels,
                          .epilogue = operands.epilogue,
-                         .column_batch_stride = w.shape[1]};
+                         .column_batch_stride = w.shape[1],
+                         .decompression = DecompressionOf(lowering)};
   const auto as_result = [&](const Tensor& tensor) {
     return tensor.Reshaped({problem.m, problem.batch, problem.n})->Permuted({1, 0, 2});
   };

@@ -12,9 +12,16 @@ Shape WithThreeAxes(Shape values, int leading, int trailing, std::int64_t fill) 
   return values;
 }
 
+Tensor Decompressed(Lowering& lowering, const GemmProblem& problem) {
+  const Shape& shape = problem.w.shape;
+  const Tensor levels =
+      lowering.Reshaped(problem.w, {1, problem.n, 1, problem.k / shape.back(), shape.back()});
+  return lowering.Reshaped(PackAndWiden(lowering, levels, *problem.decompression, {}), shape);
+}
+
 void LowerReferenceGemm(Lowering& lowering, const GemmProblem& problem) {
   DirectProduct product = {.in = problem.a,
-                           .w = problem.w,
+                           .w = problem.decompression ? Decompressed(lowering, problem) : problem.w,
                            .out = problem.out,
                            .epilogue = problem.epilogue,
                            .column_group_stride = problem.column_batch_stride};
@@ -22,8 +29,9 @@ void LowerReferenceGemm(Lowering& lowering, const GemmProblem& problem) {
     const ConvGeometry& conv = *problem.conv;
     const auto list = [](const ConvGeometry::Pair& pair) { return Shape{pair[0], pair[1]}; };
     const Shape& image = problem.a.shape;
-    product.in = lowering.Reshaped(problem.a, {image[0], image[1], image[2], problem.batch,
-                                               image[3] / problem.batch})
+    product.in = lowering
+                     .Reshaped(problem.a, {image[0], image[1], image[2], problem.batch,
+                                           image[3] / problem.batch})
                      .Permuted({3, 0, 1, 2, 4});
     product.out =
         problem.out.Reshaped({problem.batch, image[0], conv.output[0], conv.output[1], problem.n})

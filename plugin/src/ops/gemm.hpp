@@ -34,7 +34,14 @@ struct GemmProblem {
   Epilogue epilogue;
   /// The epilogue's column for (b, n) is b * column_batch_stride + n.
   std::int64_t column_batch_stride = 0;
+
+  /// If set, `w` is constant levels of 4 or 8 bits, and the batch is 1. This constant is
+  /// [1, n, runs, 2]: a scale and a shift for each equal run of k. A convolution has one run.
+  std::optional<Tensor> decompression;
 };
+
+/// That of the node being lowered.
+std::optional<Tensor> DecompressionOf(const Lowering& lowering);
 
 using GemmImplementation = Implementation<GemmProblem>;
 
@@ -54,5 +61,10 @@ struct WeightPacking {
 
 /// A recipe if the weights are constant, else a launch into workspace. Takes GemmProblem::w.
 Tensor PackWeights(Lowering& lowering, const Tensor& w, const WeightPacking& packing);
+
+/// The same for levels [1, n, ky, kx, channels], which stay narrow among the weights. One launch
+/// widens them into workspace.
+Tensor PackAndWiden(Lowering& lowering, const Tensor& levels, const Tensor& decompression,
+                    const WeightPacking& packing);
 
 }  // namespace tonnage::plugin

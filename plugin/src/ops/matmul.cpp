@@ -17,9 +17,9 @@ Axes RowOrder(const Tensor& a) {
 }
 
 void LowerMatMul(Lowering& lowering, const graph::ops::MatMul& op) {
-  const graph::TensorType product =
-      op.Infer({lowering.InputType(0), lowering.InputType(1)}).front();
   const Tensor& b = lowering.View(1);
+  const graph::TensorType& left = lowering.InputType(0);
+  const graph::TensorType product = op.Infer({left, {left.type, b.shape}}).front();
   const int rank = b.Rank();
   const bool shares_weights = ElementCount({b.shape.begin(), b.shape.end() - 2}) == 1;
   const bool reorders = shares_weights && product.shape == lowering.OutputType().shape;
@@ -30,7 +30,8 @@ void LowerMatMul(Lowering& lowering, const graph::ops::MatMul& op) {
   GemmProblem problem = {.batch = ElementCount({shape.begin(), shape.end() - 2}),
                          .m = shape[rank - 2],
                          .n = shape[rank - 1],
-                         .k = a.shape[rank - 1]};
+                         .k = a.shape[rank - 1],
+                         .decompression = DecompressionOf(lowering)};
 
   const auto stacked = [&](const Tensor& matrices, const Shape& stack) {
     Shape full = shape;

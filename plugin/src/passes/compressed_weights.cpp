@@ -81,40 +81,71 @@ std::optional<Tensor> LookThroughViews(const GraphIndex& index, ValueId& value) 
   return tensor;
 }
 
+/// The shape of the scales, for weights [..., k, n] that `view` sees in levels of this `shape`. A
+/// run lies along the axis on which k steps.
+std::optional<Shape> TableOfProduct(const Tensor& view, Shape shape) {
+  const int rank = view.Rank();
+  const std::int64_t k = view.shape[rank - 2];
+  if (view.Count() != k * view.shape[rank - 1] || k < kShortestRun) return std::nullopt;
+  const Shape strides = DenseStrides(shape);
+  int axis = static_cast<int>(shape.size()) - 1;
+  while (shape[axis] == 1 || strides[axis] < view.strides[rank - 2]) --axis;
+  const std::int64_t run = std::exchange(shape[axis], 1);
+  const bool fits = run == k || (run % kShortestRun == 0 && k % run == 0);
+  return fits && strides[axis] == view.strides[rank - 2] ? std::optional(shape) : std::nullopt;
+}
+
+/// A scale for each filter. Kernels rearrange filters of few channels, so those stay floats.
+std::optional<Shape> TableOfConvolution(const ops::Convolution& op, const Tensor& view,
+                                        const Shape& shape) {
+  constexpr std::int64_t kFewestChannels = 8;
+  if (op.groups != 1 || view.Rank() > 4 || !view.IsDense() || view.shape[0] != shape[0] ||
+      view.shape[1] < kFewestChannels) {
+    return std::nullopt;
+  }
+  Shape table(shape.size(), 1);
+  table[0] = shape[0];
+  return table;
+}
+
+/// The numbers, broadcast to `shape`, as a row for each of the product's n columns.
+Constant ByColumn(const Constant& numbers, const Shape& shape, std::int64_t n, bool columns_lead) {
+  Shape own = numbers.type().shape;
+  own.insert(own.begin(), shape.size() - own.size(), 1);
+  const Constant whole = Recipe(ops::Expand{shape}, {Recipe(ops::Reshape{own}, {numbers})});
+  const std::int64_t length = whole.type().Count() / n;
+  if (columns_lead) return Recipe(ops::Reshape{{n, length}}, {whole});
+  return Recipe(ops::Transpose{{1, 0}}, {Recipe(ops::Reshape{{length, n}}, {whole})});
+}
+
 Value Match(Rewriter& rewriter, const Node& node) {
-  if (!node.op.As<ops::MatMul>()) return {};
+  const auto* convolution = node.op.As<ops::Convolution>();
+  if (!convolution && !node.op.As<ops::MatMul>()) return {};
   ValueId source = node.inputs[1];
   const auto view = LookThroughViews(rewriter, source);
   const auto affine = AffineOf(rewriter, source, kLongestChain);
   if (!view || !affine) return {};
-  const int rank = view->Rank();
-  const std::int64_t k = view->shape[rank - 2], n = view->shape[rank - 1];
-  if (view->Count() != k * n || k < kShortestRun) return {};
+  const Shape& shape = affine->levels.type().shape;
+  const auto table =
+      convolution ? TableOfConvolution(*convolution, *view, shape) : TableOfProduct(*view, shape);
+  if (!table || graph::BroadcastShapes(*table, affine->shift.type().shape) != *table) return {};
 
-  // A run lies along the axis of the source on which k steps, and shares one scale and shift.
-  const std::int64_t step = view->strides[rank - 2];
-  Shape table = affine->levels.type().shape;
-  int axis = static_cast<int>(table.size()) - 1;
-  while (table[axis] == 1 || DenseStrides(table)[axis] < step) --axis;
-  const bool steps_on_axis = DenseStrides(table)[axis] == step;
-  const std::int64_t run = std::exchange(table[axis], 1);
-  if (!steps_on_axis || run < kShortestRun || k % run != 0 ||
-      graph::BroadcastShapes(table, affine->shift.type().shape) != table) {
-    return {};
-  }
-
-  const Value x = rewriter[node.inputs[0]];
-  const auto as_rows = [&](const Constant& numbers, const Shape& shape) {
-    Shape own = numbers.type().shape;
-    own.insert(own.begin(), shape.size() - own.size(), 1);
-    const Constant whole = Recipe(ops::Expand{shape}, {Recipe(ops::Reshape{own}, {numbers})});
-    const std::int64_t length = whole.type().Count() / n;
-    if (step == 1) return x.builder().Const(Recipe(ops::Reshape{{n, length}}, {whole}));
-    return x.builder().Const(
-        Recipe(ops::Transpose{{1, 0}}, {Recipe(ops::Reshape{{length, n}}, {whole})}));
+  const std::int64_t n = convolution ? view->shape.front() : view->shape.back();
+  const bool columns_lead = convolution || view->strides[view->Rank() - 2] == 1;
+  const auto column_of = [&](const Constant& numbers) {
+    const Constant rows = ByColumn(numbers, *table, n, columns_lead);
+    return Recipe(ops::Reshape{{1, n, ElementCount(*table) / n, 1}}, {rows});
   };
-  return Emit(CompressedMatMul{}, {x, as_rows(affine->levels, affine->levels.type().shape),
-                                   as_rows(affine->scale, table), as_rows(affine->shift, table)});
+  const Constant pairs =
+      Recipe(ops::Concat{3}, {column_of(affine->scale), column_of(affine->shift)});
+  Constant levels = affine->levels;
+  if (!convolution && columns_lead) {
+    levels = Recipe(ops::Transpose{{1, 0}}, {ByColumn(levels, shape, n, true)});
+  }
+  const Value x = rewriter[node.inputs[0]];
+  return Emit(Compressed{node.op, rewriter.Info(node.outputs[0]).type},
+              {x, x.builder().Const(Recipe(ops::Reshape{view->shape}, {levels})),
+               x.builder().Const(pairs)});
 }
 
 }  // namespace

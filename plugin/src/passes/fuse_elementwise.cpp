@@ -99,12 +99,10 @@ class Fuser {
   std::optional<int> ColumnAxisFromEnd(const Node& head) const {
     const graph::TensorType& type = index_.Info(head.outputs[0]).type;
     if (!IsF32OrF16(type.type) || type.Count() == 0) return std::nullopt;
-    if (head.op.As<ops::Convolution>() || head.op.As<ops::TransposedConvolution>()) {
-      return type.Rank() - 1;
-    }
-    const auto* norm = head.op.As<ops::Normalize>();
-    const bool is_product = head.op.As<ops::MatMul>() || head.op.As<CompressedMatMul>();
-    if (is_product || (norm && norm->first_axis == type.Rank() - 1)) return 1;
+    const graph::Op& op = HeadOf(head.op);
+    if (op.As<ops::Convolution>() || op.As<ops::TransposedConvolution>()) return type.Rank() - 1;
+    const auto* norm = op.As<ops::Normalize>();
+    if (op.As<ops::MatMul>() || (norm && norm->first_axis == type.Rank() - 1)) return 1;
     return std::nullopt;
   }
 

@@ -28,17 +28,22 @@ struct Fused {
   graph::TensorType result;  ///< the head's, or a reshape of it that keeps the columns
 };
 
-/// A product with weights of 4 or 8 bits. Inputs: [..., k], the levels [n, k], and the scales and
-/// the shifts, [n, runs], for equal runs along k.
-struct CompressedMatMul {
-  static constexpr std::string_view kName = "CompressedMatMul";
+/// A MatMul or a Convolution whose weights, input 1, are levels of 4 or 8 bits. Input 2 is
+/// GemmProblem::decompression.
+struct Compressed {
+  static constexpr std::string_view kName = "Compressed";
+  graph::TensorTypes Infer(const graph::TensorTypes&) const { return {result}; }
 
-  graph::TensorTypes Infer(const graph::TensorTypes& inputs) const {
-    graph::TensorType result = inputs[0];
-    result.shape.back() = inputs[1].shape.front();
-    return {result};
-  }
+  graph::Op product;
+  graph::TensorType result;
 };
+
+/// The op that decides a node's kernel, inside any Fused and Compressed.
+inline const graph::Op& HeadOf(const graph::Op& op) {
+  if (const auto* fused = op.As<Fused>()) return HeadOf(fused->head);
+  const auto* compressed = op.As<Compressed>();
+  return compressed ? compressed->product : op;
+}
 
 /// Inputs: queries, keys and values as [batch, heads, tokens, size], and an optional additive mask.
 struct Attention {

@@ -28,7 +28,7 @@ graph::Graph SinkTransposes(const graph::Graph& graph);
 /// its Dequantize fit an epilogue.
 graph::Graph SkipByteRoundTrips(const graph::Graph& graph);
 
-/// For CPUs: lets products read weights of 4 or 8 bits as they are stored.
+/// Hands products and convolutions their weights of 4 or 8 bits as they are stored.
 graph::Graph KeepWeightsCompressed(const graph::Graph& graph);
 
 /// Turns elementwise ops into epilogues of heavy ops, and the rest into Maps.

@@ -28,8 +28,7 @@ bool IsQuantised(const graph::ValueInfo& value) {
   return BitWidth(value.type.type) <= 8 && value.type.type != ElementType::boolean;
 }
 
-graph::Graph Optimise(const graph::Graph& graph, const runtime::DeviceInfo& device,
-                      const CompileOptions& options) {
+graph::Graph Optimise(const graph::Graph& graph, const CompileOptions& options) {
   if (!options.fuse) return graph;
   graph::Graph result = RecognisePatterns(graph);
   for (const auto pass :
@@ -37,8 +36,7 @@ graph::Graph Optimise(const graph::Graph& graph, const runtime::DeviceInfo& devi
     result = pass(result);
   }
   if (std::ranges::any_of(result.values, IsQuantised)) {
-    result = SkipByteRoundTrips(result);
-    if (!device.is_gpu && options.forced_kernels.empty()) result = KeepWeightsCompressed(result);
+    result = KeepWeightsCompressed(SkipByteRoundTrips(result));
   }
   return OrderForLowPeak(FuseElementwise(std::move(result)));
 }
@@ -108,8 +106,8 @@ class GraphLowering {
     };
     if (std::ranges::all_of(node.outputs, is_empty)) {
       for (int i = 0; i < lowering.OutputCount(); ++i) lowering.Output(i);
-    } else if (const auto* fused = node.op.As<Fused>()) {
-      FindLowering(fused->head.Name())(lowering, fused->head);
+    } else if (const graph::Op& head = HeadOf(node.op); &head != &node.op) {
+      FindLowering(head.Name())(lowering, head);
     } else if (!LowerInMemoryOrder(node)) {
       FindLowering(node.op.Name())(lowering, node.op);
     }
@@ -165,7 +163,7 @@ class GraphLowering {
 Stage CompileStage(const graph::Graph& graph, const runtime::DeviceInfo& device,
                    const CompileOptions& options) {
   CheckForcedKernels(options);
-  return GraphLowering(Optimise(graph, device, options), device, options).Run();
+  return GraphLowering(Optimise(graph, options), device, options).Run();
 }
 
 }  // namespace tonnage::plugin

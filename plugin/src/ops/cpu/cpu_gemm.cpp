@@ -1,6 +1,6 @@
-#include "ops/cpu/cpu_gemm.hpp"
-
 #include <algorithm>
+
+#include "ops/gemm.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -64,17 +64,8 @@ Input PrepareInput(Lowering& lowering, const GemmProblem& problem) {
   return {a, {channels, a.shape[3]}, run, geometry};
 }
 
-const GemmImplementation kCpu(
-    "cpu",
-    [](const Lowering& lowering, const GemmProblem&) {
-      return lowering.GpuShaped() ? kCannotRun : 10;
-    },
-    [](Lowering& lowering, const GemmProblem& problem) { LaunchCpuGemm(lowering, problem); });
-
-}  // namespace
-
-void LaunchCpuGemm(Lowering& lowering, const GemmProblem& problem,
-                   const std::optional<Tensor>& decompression) {
+void LowerCpuGemm(Lowering& lowering, const GemmProblem& problem) {
+  const std::optional<Tensor>& decompression = problem.decompression;
   const int width = lowering.VectorWidth({});
   const Tile tile = ChooseTile(lowering, problem, width);
   const std::int64_t panel = tile.vectors * width;
@@ -124,4 +115,12 @@ void LaunchCpuGemm(Lowering& lowering, const GemmProblem& problem,
                       .Flops(problem.Flops()));
 }
 
+const GemmImplementation kCpu(
+    "cpu",
+    [](const Lowering& lowering, const GemmProblem&) {
+      return lowering.GpuShaped() ? kCannotRun : 10;
+    },
+    LowerCpuGemm);
+
+}  // namespace
 }  // namespace tonnage::plugin

@@ -69,7 +69,9 @@ GpuGemm::GpuGemm(Lowering& lowering, GemmProblem problem, WeightPacking packing)
   }
   if (packing.panel_n == 0) packing.panel_n = RoundUp(problem_.n, 32);
   const std::int64_t weight_batches = problem_.w.shape[0];
-  const Tensor packed = PackWeights(lowering, problem_.w, packing);
+  const Tensor packed = problem_.decompression
+                            ? PackAndWiden(lowering, problem_.w, *problem_.decompression, packing)
+                            : PackWeights(lowering, problem_.w, packing);
   problem_.w = packed.Reshaped({weight_batches, packed.Count() / weight_batches}).value();
 }
 
@@ -136,7 +138,7 @@ KernelCall GpuGemm::Call(std::string_view file, std::string_view kernel,
 }
 
 void GpuGemm::AddArguments(KernelCall& call) const {
-  const auto& [batch, m, n, k, conv, a, w, out, epilogue, column_batch] = problem_;
+  const auto& [batch, m, n, k, conv, a, w, out, epilogue, column_batch, decompression] = problem_;
   const bool wide_output = n % width_ == 0 && column_batch % width_ == 0 &&
                            out.RowsAlignTo(width_) &&
                            epilogue.residual.value_or(out).RowsAlignTo(width_);

@@ -1,0 +1,14 @@
+import onnx
+import pytest
+
+
+@pytest.fixture
+def kernels_of(cli, tmp_path):
+    """The kernel of each launch, for a (model, inputs) pair."""
+
+    def kernels_of(case, *arguments):
+        onnx.save(case[0], tmp_path / "model.onnx")
+        report = cli.json("estimate", tmp_path / "model.onnx", "--layers", *arguments)
+        return [layer["kernel"] for layer in report["networks"][0]["plan"]["layers"]]
+
+    return kernels_of
