@@ -49,7 +49,12 @@ struct Pages {
 }  // namespace
 
 Buffer::Buffer(Engine& engine, AccountPtr account, const Block& block, Reservation& reservation)
-    : engine_(engine), account_(std::move(account)), block_(block), id_(NextId()) {
+    : engine_(engine),
+      context_(engine.context()),
+      queue_(engine.service_queue()),
+      account_(std::move(account)),
+      block_(block),
+      id_(NextId()) {
   const DeviceInfo& device = engine.info();
   if (size() > device.max_allocation) {
     throw OutOfMemory(fmt::format(
@@ -57,7 +62,6 @@ Buffer::Buffer(Engine& engine, AccountPtr account, const Block& block, Reservati
         FormatBytes(size()), device.id, FormatBytes(device.max_allocation)));
   }
   engine.RequireFree(engine.ledger().Resident({block}));
-  Queue& queue = engine.service_queue();
   try {
     if (device.has_usm) {
       AllocateUsm();
@@ -70,7 +74,7 @@ Buffer::Buffer(Engine& engine, AccountPtr account, const Block& block, Reservati
     }
     engine.ledger().Commit(reservation, block_);
   } catch (...) {
-    queue.Drain();
+    queue_.Drain();
     Free();
     throw;
   }
@@ -82,33 +86,31 @@ Buffer::~Buffer() {
 }
 
 void Buffer::Free() {
-  if (usm_) engine_.extensions().blocking_free(engine_.context(), usm_);
+  if (usm_) engine_.extensions().blocking_free(context_, usm_);
   if (mapped_) {
-    Queue& queue = engine_.service_queue();
-    Cl().clEnqueueUnmapMemObject(queue.handle(), memory(), host_, 0, nullptr, nullptr);
-    queue.Drain();
+    Cl().clEnqueueUnmapMemObject(queue_.handle(), memory(), host_, 0, nullptr, nullptr);
+    queue_.Drain();
   }
   memory_.reset();
 }
 
 void Buffer::AllocateUsm() {
   const Extensions& usm = engine_.extensions();
-  Queue& queue = engine_.service_queue();
   const cl_uint alignment = 0;  // that of the largest vector type
   cl_int status = CL_SUCCESS;
   void* pointer = nullptr;
   if (block_.type == MemoryType::kUsmHost) {
-    pointer = usm.host_alloc(engine_.context(), nullptr, size(), alignment, &status);
+    pointer = usm.host_alloc(context_, nullptr, size(), alignment, &status);
   } else {
     const auto allocate =
         block_.type == MemoryType::kUsmShared ? usm.shared_alloc : usm.device_alloc;
-    pointer = allocate(engine_.context(), engine_.device(), nullptr, size(), alignment, &status);
+    pointer = allocate(context_, engine_.device(), nullptr, size(), alignment, &status);
   }
   CheckAllocation(status, size());
   usm_ = static_cast<std::byte*>(pointer);
   if (block_.type == MemoryType::kUsmDevice) {
-    queue.Zero(*this);
-    queue.Finish();
+    queue_.Zero(*this);
+    queue_.Finish();
   } else {
     host_ = usm_;
     std::memset(host_, 0, size());
@@ -119,8 +121,8 @@ void Buffer::AllocateUsm() {
 void Buffer::AllocateOnHost() {
   auto pages = std::make_unique<Pages>(size());
   cl_int status = CL_SUCCESS;
-  Handle<_cl_mem> memory(Cl().clCreateBuffer(
-      engine_.context(), CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, size(), pages->start, &status));
+  Handle<_cl_mem> memory(Cl().clCreateBuffer(context_, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR,
+                                             size(), pages->start, &status));
   CheckAllocation(status, size());
   const auto unmap = [](cl_mem, void* data) { delete static_cast<Pages*>(data); };
   CheckAllocation(Cl().clSetMemObjectDestructorCallback(memory.get(), unmap, pages.get()), size());
@@ -129,33 +131,29 @@ void Buffer::AllocateOnHost() {
 }
 
 void Buffer::AllocateOnDevice() {
-  Queue& queue = engine_.service_queue();
   cl_int status = CL_SUCCESS;
-  memory_.reset(
-      Cl().clCreateBuffer(engine_.context(), CL_MEM_READ_WRITE, size(), nullptr, &status));
+  memory_.reset(Cl().clCreateBuffer(context_, CL_MEM_READ_WRITE, size(), nullptr, &status));
   CheckAllocation(status, size());
   // Drivers allocate at first use, which would move a failure into an inference.
   cl_mem handle = memory();
   CheckAllocation(
-      Cl().clEnqueueMigrateMemObjects(queue.handle(), 1, &handle, 0, 0, nullptr, nullptr), size());
-  queue.Zero(*this);
-  CheckAllocation(Cl().clFinish(queue.handle()), size());
+      Cl().clEnqueueMigrateMemObjects(queue_.handle(), 1, &handle, 0, 0, nullptr, nullptr), size());
+  queue_.Zero(*this);
+  CheckAllocation(Cl().clFinish(queue_.handle()), size());
 }
 
 void Buffer::AllocatePinned() {
-  Queue& queue = engine_.service_queue();
   cl_int status = CL_SUCCESS;
   // On NVIDIA, CL_MEM_ALLOC_HOST_PTR would take the same bytes on the device as well.
   if (const auto create = engine_.extensions().create_buffer_nv) {
-    memory_.reset(
-        create(engine_.context(), CL_MEM_READ_WRITE, kLocationHostNv, size(), nullptr, &status));
+    memory_.reset(create(context_, CL_MEM_READ_WRITE, kLocationHostNv, size(), nullptr, &status));
   } else {
-    memory_.reset(Cl().clCreateBuffer(engine_.context(), CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR,
-                                      size(), nullptr, &status));
+    memory_.reset(Cl().clCreateBuffer(context_, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, size(),
+                                      nullptr, &status));
   }
   CheckAllocation(status, size());
   void* pointer =
-      Cl().clEnqueueMapBuffer(queue.handle(), memory(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
+      Cl().clEnqueueMapBuffer(queue_.handle(), memory(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
                               size(), 0, nullptr, nullptr, &status);
   CheckAllocation(status, size());
   host_ = static_cast<std::byte*>(pointer);

@@ -41,7 +41,7 @@ class Budget : public OnDevice {
     return network;
   }
 
-  const Dense dense;
+  const Dense dense = {};
   const Dense tall = {.rows = "607", .layers = 3};  // mostly activations and io
   const Dense deep = {.layers = 24};                // mostly weights
 };

@@ -59,7 +59,7 @@ class Faults : public OnDevice {
 
   /// Programs stay in memory under their folder's name, so a new name for it makes them load again.
   std::string NewNameFor(const std::string& folder) {
-    const std::string name = links_ + "/" + std::to_string(++names_);
+    std::string name = links_ + "/" + std::to_string(++names_);
     fs::create_directory_symlink(folder, name);
     return name;
   }

@@ -26,7 +26,7 @@ class Request : public OnDevice {
     return Eventually([&] { return core.GetMemorySnapshot(device).owners.empty(); });
   }
 
-  const Dense dense;
+  const Dense dense = {};
   const CNNNetwork model = dense.Read();
   const Floats x = Noise(8 * 128, 1);
   const Floats y = dense.Expected(x);

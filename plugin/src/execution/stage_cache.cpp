@@ -18,10 +18,7 @@ std::uint64_t HostBytes(const LoadedStage& stage) {
 
 }  // namespace
 
-void StageCache::Pin(LoadedStagePtr stage) {
-  const std::string key = stage->node->key;
-  pinned_.try_emplace(key, std::move(stage));
-}
+void StageCache::Pin(const LoadedStagePtr& stage) { pinned_.try_emplace(stage->node->key, stage); }
 
 void StageCache::Keep(const LoadedStagePtr& stage) {
   const std::lock_guard lock(mutex_);

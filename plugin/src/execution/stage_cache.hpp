@@ -27,7 +27,7 @@ using LoadedStagePtr = std::shared_ptr<const LoadedStage>;
 class StageCache {
  public:
   /// For the load alone.
-  void Pin(LoadedStagePtr stage);
+  void Pin(const LoadedStagePtr& stage);
   void Keep(const LoadedStagePtr& stage);
   /// Null if it is not held.
   LoadedStagePtr Find(const std::string& key);

@@ -22,7 +22,7 @@ struct Slot {
 
   Kind kind = Kind::kArena;
   int index = 0;
-  auto operator<=>(const Slot&) const = default;
+  auto operator<=>(const Slot&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// The memory of one stream: what ReleaseMemory gives back, and what a larger shape grows.

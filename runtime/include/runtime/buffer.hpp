@@ -10,6 +10,7 @@
 namespace tonnage::runtime {
 
 class Engine;
+class Queue;
 
 /// One driver allocation, committed, and counted in the ledger for as long as it lives. No
 /// command may be using it when it goes.
@@ -44,6 +45,8 @@ class Buffer {
   void Free();
 
   Engine& engine_;
+  _cl_context* const context_;
+  Queue& queue_;
   const AccountPtr account_;
   const Block block_;
   const std::uint64_t id_;
