@@ -16,7 +16,8 @@ use_sanitizer() {
   # The build type has no flags of its own.
   configure -DCMAKE_BUILD_TYPE=None -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ \
     -DCMAKE_CXX_FLAGS="-O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS $flags"
-  export ASAN_OPTIONS=allocator_may_return_null=1
+  # The leak check crashes on the thread-local storage of a driver that was opened at run time.
+  export ASAN_OPTIONS=allocator_may_return_null=1:intercept_tls_get_addr=0
   export UBSAN_OPTIONS=print_stacktrace=1
   export LSAN_OPTIONS=suppressions=$root/tests/fuzz/driver_leaks.txt:print_suppressions=0
   export TSAN_OPTIONS=halt_on_error=1
