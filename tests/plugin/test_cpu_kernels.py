@@ -1,4 +1,4 @@
-"""The kernels that only a CPU runs, on awkward shapes, against ONNX Runtime and the portable ones."""
+"""The kernels that only a CPU runs, on awkward shapes."""
 
 import pytest
 from onnx_builders import check
