@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <cstring>
 #include <fstream>
 #include <sstream>
 
@@ -164,8 +163,7 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
   std::string input(reinterpret_cast<const char*>(data), size);
   ChosenTarget().mutate(input, random);
   if (random() % 3 == 0 || input.size() > max_size) return LLVMFuzzerMutate(data, size, max_size);
-  std::memcpy(data, input.data(), input.size());
-  return input.size();
+  return input.copy(reinterpret_cast<char*>(data), max_size);
 }
 
 }  // namespace tonnage::fuzz

@@ -37,7 +37,8 @@ def graph(layers, edges):
 
 
 def net(layers, edges, version=11):
-    return f'<?xml version="1.0"?>\n<net name="net" version="{version}">\n{graph(layers, edges)}</net>\n'
+    head = f'<?xml version="1.0"?>\n<net name="net" version="{version}">\n'
+    return f"{head}{graph(layers, edges)}</net>\n"
 
 
 def write(path, text, weights=None):

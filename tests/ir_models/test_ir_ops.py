@@ -6,7 +6,7 @@ from ir_builders import assert_same, op, save
 from ir_op_cases import FOLDABLE, OTHERS
 
 # The first case of each of these is in the default tests.
-QUICK = ["FakeQuantize-1", "u4 weights", "DetectionOutput-8", "ROIPooling-2", "LSTMSequence-5"]
+QUICK = ["FakeQuantize-1", "u4 weights", "ROIPooling-2", "LSTMSequence-5"]
 QUICK += ["If-8", "TensorIterator-1", "Loop-5"]
 
 

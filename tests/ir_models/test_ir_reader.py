@@ -104,7 +104,7 @@ def test_reshape_batch_and_added_outputs_match_openvino(ov, device, tmp_path):
     x = opset.parameter([1, 2, 3], np.float32, name="x")
     hidden = opset.relu(x, name="hidden")
     flat = node("Reshape-1", hidden, [0, -1], special_zero=True)
-    path = save(openvino.Model([flat - np.float32(1)], [x]), tmp_path / "m.xml")
+    path = save(openvino.Model([node("Subtract-1", flat, 1.0)], [x]), tmp_path / "m.xml")
     model, reference = ov.Core().read_model(path), openvino.Core().read_model(path)
     model.reshape([1, 4, 5])
     ov.set_batch(model, 3)
@@ -160,7 +160,8 @@ def test_narrow_weights_stay_narrow(cli, tmp_path, type_name, bits):
     layers += [layer(3, "MatMul", 'transpose_b="true"', [0, 1], [2]), result(4)]
     edges = [(1, 0, 2, 0), (0, 0, 3, 0), (2, 1, 3, 1), (3, 2, 4, 0)]
     path = write(tmp_path / "m.xml", net(layers, edges), np.zeros(bits << 17, np.uint8))
-    assert cli.json("estimate", path)["device"]["breakdown"]["weights"] <= 1.01 * (bits << 17)
+    # A kernel that reads them as stored may add a scale and a zero point for each column.
+    assert cli.json("estimate", path)["device"]["breakdown"]["weights"] <= (bits << 17) + 8 * 1024
 
 
 def test_a_large_model_is_estimated_without_reading_its_weights(cli, tmp_path):

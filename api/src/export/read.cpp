@@ -95,8 +95,10 @@ class Reader {
 
   ImportedModel ReadManifest(Fields fields) {
     using namespace manifest_field;
-    for (Fields all = fields; const int field = all.Next(); all.Skip()) {
+    Fields all = fields;
+    while (const int field = all.Next()) {
       tensor_count_ += field == kTensor;
+      all.Skip();
     }
     ImportedModel result;
     Model& model = result.model;
