@@ -146,7 +146,9 @@ def measure_dynamic_shapes(options: argparse.Namespace) -> None:
 
     # Each length is timed beside a network that was reshaped to it, in the same moment.
     lengths = random.Random(0).choices(range(1, LONGEST + 1), k=LENGTHS)
-    dynamic = static = planning = 0.0
+    dynamic = static = 0.0
+    host_first: list[float] = []
+    host_again: list[float] = []
     late_builds = 0
     for length in dict.fromkeys(lengths):
         reshaped = model.clone()
@@ -154,18 +156,17 @@ def measure_dynamic_shapes(options: argparse.Namespace) -> None:
         peer = core.compile_model(reshaped, options.device).create_infer_request()
         seconds(peer, length)
         for repeat in range(lengths.count(length)):
-            before = builds()
-            taken = seconds(request, length)
+            before, start = builds(), time.thread_time()
+            dynamic += seconds(request, length)
+            (host_again if repeat else host_first).append(time.thread_time() - start)
             late_builds += builds() - before
-            static_taken = seconds(peer, length)
-            dynamic += taken
-            static += static_taken
-            planning += 0 if repeat else taken - static_taken
+            static += seconds(peer, length)
+    planning = statistics.median(host_first) - statistics.median(host_again)
     peak = network.get_property("GPU_PEAK_MEMORY")
     print(
         f"MiniLM at {LENGTHS} random lengths up to {LONGEST}:\n"
         f"  {dynamic / LENGTHS * 1e3:.2f} ms, {dynamic / static:.2f} times the static time\n"
-        f"  {planning / len(set(lengths)) * 1e3:.1f} ms more for a new length\n"
+        f"  {planning * 1e3:.1f} ms of the host's time to plan a new length\n"
         f"  {late_builds} builds after warm-up\n"
         f"  a peak of {peak} bytes, and {at_longest} at the longest"
     )

@@ -38,7 +38,7 @@ class Parameter {
   requires std::is_integral_v<T> Parameter(T number) {
     if constexpr (std::is_same_v<T, bool>) {
       value_ = number;
-    } else if (number > 0 || number == 0) {
+    } else if (std::cmp_greater_equal(+number, 0)) {
       value_ = static_cast<std::uint64_t>(number);
     } else {
       value_ = std::to_string(number);
