@@ -1,8 +1,8 @@
 """Runs clang-tidy on many files in a fraction of the usual time.
 
 Nearly all of that time goes to the standard headers, so files with the same compiler flags are
-checked together, as one translation unit. Private constants that share a name are renamed, and files
-that share another private name are kept apart. A group that still does not compile is split.
+checked together, as one translation unit. Private constants that share a name are renamed, and
+files that share another private name are kept apart. A group that still does not compile is split.
 """
 
 import argparse

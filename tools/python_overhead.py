@@ -11,7 +11,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-
 import tonnage
 
 MODEL = Path(__file__).resolve().parent.parent / "examples" / "models" / "digits_mlp.onnx"
@@ -19,7 +18,7 @@ ROUNDS = 3000
 
 
 def main() -> None:
-    compiled = tonnage.compile_model(MODEL, *sys.argv[1:2])
+    compiled = tonnage.compile_model(MODEL, sys.argv[1] if len(sys.argv) > 1 else "AUTO")
     request = compiled.create_infer_request()
     image = np.zeros((1, 1, 8, 8), np.float32)
     calls: dict[str, Callable[[], object]] = {

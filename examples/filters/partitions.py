@@ -4,7 +4,6 @@ import sys
 
 import numpy as np
 import onnx
-
 import tonnage
 
 FRAMES, HEIGHT, WIDTH = 61, 240, 320

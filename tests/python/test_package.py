@@ -242,14 +242,15 @@ def test_threads_may_call_one_model(pair):
 def test_the_gil_is_released_during_inference(python, device, tmp_path):
     """Threads are never preempted here, so the second runs only if the first lets go."""
     script = """
-import sys, threading, tonnage
+import sys, threading, time, tonnage
 request = tonnage.compile_model(*sys.argv[1:]).create_infer_request()
 sys.setswitchinterval(1000)
 go, ran = threading.Event(), []
 thread = threading.Thread(target=lambda: go.wait() and ran.append(True))
 thread.start()
 go.set()
-for _ in range(100):
+deadline = time.monotonic() + 30
+while not ran and time.monotonic() < deadline:
     request._request.infer()
 print(ran)
 """
