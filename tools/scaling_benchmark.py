@@ -25,8 +25,7 @@ from onnx import helper, numpy_helper
 ROOT = Path(__file__).resolve().parent.parent
 PROFILE = ROOT / "tests/fuzz/seeds/profile/devices.json"
 SIZES = 10_000, 100_000
-# The short runs are the noisy ones.
-REPEATS = 3, 1
+REPEATS = 3
 LIMIT = 15
 WIDTH = 16
 WEIGHT = -1
@@ -141,11 +140,11 @@ def write_ir(nodes: list[Node], folder: Path) -> Path:
     return folder / "m.xml"
 
 
-def measure(command: Path, model: Path, repeats: int) -> tuple[float, float]:
+def measure(command: Path, model: Path) -> tuple[float, float]:
     """Seconds and MiB, the least of several runs."""
     arguments = [command, "estimate", model, "-d", "GPU", "-c", f"DEVICE_PROFILE={PROFILE}"]
     runs = []
-    for _ in range(repeats):
+    for _ in range(REPEATS):
         # A child of this process would start with its peak memory, so GNU time stands between.
         timed = ["time", "--format", "%M", *map(str, arguments)]
         before = children_seconds()
@@ -174,10 +173,7 @@ def main() -> None:
     worst = 0.0
     with tempfile.TemporaryDirectory() as folder:
         for form, (name, write) in itertools.product(FORMS, writers.items()):
-            runs = [
-                measure(command, write(list(form(size)), Path(folder)), repeats)
-                for size, repeats in zip(SIZES, REPEATS, strict=True)
-            ]
+            runs = [measure(command, write(list(form(size)), Path(folder))) for size in SIZES]
             (small_time, small_memory), (large_time, large_memory) = runs
             ratios = large_time / small_time, large_memory / small_memory
             worst = max(worst, *ratios)

@@ -1,5 +1,6 @@
 #include "ir/xml.hpp"
 
+#include <memory_resource>
 #include <unordered_map>
 
 #include "graph/check.hpp"
@@ -55,7 +56,8 @@ class Directory {
     return {layers_.at(key.first), found->second};
   }
 
-  std::unordered_map<std::int64_t, int> layers_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<std::int64_t, int> layers_{&memory_};
   Ports inputs_, outputs_;
 };
 

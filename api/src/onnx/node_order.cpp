@@ -1,5 +1,6 @@
 #include "onnx/node_order.hpp"
 
+#include <memory_resource>
 #include <unordered_map>
 
 #include "graph/check.hpp"
@@ -27,7 +28,8 @@ struct Visit {
 }  // namespace
 
 void SortNodes(std::vector<SourceNode>& nodes) {
-  std::unordered_map<TensorId, std::size_t> producers;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_map<TensorId, std::size_t> producers(&memory);
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     for (const TensorId output : nodes[i].outputs) producers[output] = i;
   }

@@ -1,6 +1,7 @@
 #include "onnx/reader.hpp"
 
 #include <algorithm>
+#include <memory_resource>
 #include <tuple>
 #include <unordered_map>
 
@@ -36,7 +37,9 @@ struct Scope {
   const Opsets* opsets = nullptr;
   const Attributes* arguments = nullptr;  ///< of the function call that this is part of
   int depth = 0;
-  std::unordered_map<std::string_view, TensorId> tensors;
+  /// Entries freed one by one would leave holes all over the heap, which slow down planning.
+  std::pmr::monotonic_buffer_resource memory{};
+  std::pmr::unordered_map<std::string_view, TensorId> tensors{&memory};
 
   const TensorId* Find(std::string_view name) const {
     const auto found = tensors.find(name);

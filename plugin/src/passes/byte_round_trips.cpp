@@ -37,6 +37,8 @@ Value Match(Rewriter& rewriter, const Node& node) {
 
 }  // namespace
 
-graph::Graph SkipByteRoundTrips(const graph::Graph& graph) { return Rewriter::Run(graph, Match); }
+graph::Graph SkipByteRoundTrips(graph::Graph graph) {
+  return Rewriter::Run(std::move(graph), Match);
+}
 
 }  // namespace tonnage::plugin

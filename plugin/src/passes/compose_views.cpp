@@ -146,6 +146,8 @@ class Composer {
 
 }  // namespace
 
-graph::Graph ComposeViews(const graph::Graph& graph) { return Rewriter::Run(graph, Composer()); }
+graph::Graph ComposeViews(graph::Graph graph) {
+  return Rewriter::Run(std::move(graph), Composer());
+}
 
 }  // namespace tonnage::plugin

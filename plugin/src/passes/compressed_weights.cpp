@@ -150,8 +150,8 @@ Value Match(Rewriter& rewriter, const Node& node) {
 
 }  // namespace
 
-graph::Graph KeepWeightsCompressed(const graph::Graph& graph) {
-  return Rewriter::Run(graph, Match);
+graph::Graph KeepWeightsCompressed(graph::Graph graph) {
+  return Rewriter::Run(std::move(graph), Match);
 }
 
 }  // namespace tonnage::plugin

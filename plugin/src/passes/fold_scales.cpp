@@ -64,6 +64,6 @@ Value FoldChain(Rewriter& rewriter, const Node& last) {
 
 }  // namespace
 
-graph::Graph FoldScales(const graph::Graph& graph) { return Rewriter::Run(graph, FoldChain); }
+graph::Graph FoldScales(graph::Graph graph) { return Rewriter::Run(std::move(graph), FoldChain); }
 
 }  // namespace tonnage::plugin

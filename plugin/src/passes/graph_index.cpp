@@ -1,15 +1,22 @@
 #include "passes/graph_index.hpp"
 
+#include <numeric>
+
 namespace tonnage::plugin {
 
 GraphIndex::GraphIndex(const graph::Graph& graph)
     : graph_(graph),
       producers_(graph.values.size()),
-      readers_(graph.values.size()),
+      first_readers_(graph.values.size() + 1),
       is_output_(graph.values.size()) {
   for (const Node& node : graph.nodes) {
-    for (const ValueId input : node.inputs) readers_[input].push_back(&node);
+    for (const ValueId input : node.inputs) ++first_readers_[input];
     for (const ValueId output : node.outputs) producers_[output] = &node;
+  }
+  std::partial_sum(first_readers_.begin(), first_readers_.end(), first_readers_.begin());
+  readers_.resize(first_readers_.back());
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    for (const ValueId input : node->inputs) readers_[--first_readers_[input]] = &*node;
   }
   for (const ValueId output : graph.outputs) is_output_[output] = true;
 }

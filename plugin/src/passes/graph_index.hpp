@@ -21,9 +21,11 @@ class GraphIndex {
 
   const Node* Producer(ValueId value) const { return producers_[value]; }
   /// A node is listed once for each time that it reads the value.
-  const std::vector<const Node*>& Readers(ValueId value) const { return readers_[value]; }
+  std::span<const Node* const> Readers(ValueId value) const {
+    return {readers_.data() + first_readers_[value], readers_.data() + first_readers_[value + 1]};
+  }
   bool IsOutput(ValueId value) const { return is_output_[value]; }
-  bool IsReadOnce(ValueId value) const { return readers_[value].size() == 1 && !IsOutput(value); }
+  bool IsReadOnce(ValueId value) const { return Readers(value).size() == 1 && !IsOutput(value); }
 
   /// The producer, if it is an op of this kind.
   template <class T>
@@ -43,7 +45,8 @@ class GraphIndex {
  private:
   const graph::Graph& graph_;
   std::vector<const Node*> producers_;
-  std::vector<std::vector<const Node*>> readers_;
+  std::vector<const Node*> readers_;  ///< of all values in turn
+  std::vector<int> first_readers_;
   std::vector<bool> is_output_;
 };
 

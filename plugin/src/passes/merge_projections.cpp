@@ -71,7 +71,7 @@ Value Merge(Rewriter& rewriter, const std::vector<Projection>& projections) {
 
 }  // namespace
 
-graph::Graph MergeProjections(const graph::Graph& graph) {
+graph::Graph MergeProjections(graph::Graph graph) {
   std::vector<Group> groups = FindGroups(GraphIndex(graph));
   if (groups.empty()) return graph;
   std::unordered_map<ValueId, std::pair<Group*, std::int64_t>> members;
@@ -82,7 +82,7 @@ graph::Graph MergeProjections(const graph::Graph& graph) {
       first_column += graph.values[part.result].type.shape.back();
     }
   }
-  return Rewriter::Run(graph, [&](Rewriter& rewriter, const Node& node) {
+  return Rewriter::Run(std::move(graph), [&](Rewriter& rewriter, const Node& node) {
     const auto member = members.find(node.outputs[0]);
     if (member == members.end()) return Value();
     const auto [group, first_column] = member->second;

@@ -7,29 +7,29 @@ namespace tonnage::plugin {
 
 /// Finds norms, GELU and attention in the forms that exporters write, and says some convolutions
 /// in a form that the fast kernels take.
-graph::Graph RecognisePatterns(const graph::Graph& graph);
+graph::Graph RecognisePatterns(graph::Graph graph);
 
 /// Folds the constant scales and shifts after a product or convolution into weights and one bias.
-graph::Graph FoldScales(const graph::Graph& graph);
+graph::Graph FoldScales(graph::Graph graph);
 
 /// Makes one product of the projections that share an input and feed attention.
-graph::Graph MergeProjections(const graph::Graph& graph);
+graph::Graph MergeProjections(graph::Graph graph);
 
 /// Computes a mask once for all layers, and builds a concatenation on the one that it extends.
-graph::Graph ShareResults(const graph::Graph& graph);
+graph::Graph ShareResults(graph::Graph graph);
 
 /// Shortens each run of reshapes and transposes to one that needs a copy at most once.
-graph::Graph ComposeViews(const graph::Graph& graph);
+graph::Graph ComposeViews(graph::Graph graph);
 
 /// Moves transposes past the elementwise ops that they would keep out of an epilogue.
-graph::Graph SinkTransposes(const graph::Graph& graph);
+graph::Graph SinkTransposes(graph::Graph graph);
 
 /// Keeps quantised activations as floats where they would be widened again, so that a Quantize and
 /// its Dequantize fit an epilogue.
-graph::Graph SkipByteRoundTrips(const graph::Graph& graph);
+graph::Graph SkipByteRoundTrips(graph::Graph graph);
 
 /// Hands products and convolutions their weights of 4 or 8 bits as they are stored.
-graph::Graph KeepWeightsCompressed(const graph::Graph& graph);
+graph::Graph KeepWeightsCompressed(graph::Graph graph);
 
 /// Turns elementwise ops into epilogues of heavy ops, and the rest into Maps.
 graph::Graph FuseElementwise(graph::Graph graph);

@@ -4,8 +4,8 @@
 
 namespace tonnage::plugin {
 
-graph::Graph RecognisePatterns(const graph::Graph& graph) {
-  return Rewriter::Run(graph, [](Rewriter& rewriter, const Node& node) {
+graph::Graph RecognisePatterns(graph::Graph graph) {
+  return Rewriter::Run(std::move(graph), [](Rewriter& rewriter, const Node& node) {
     for (const auto match :
          {MatchAttention, MatchNorm, MatchGelu, MatchSmallPower, MatchOuterProduct,
           MatchPaddedConvolution, MatchTransposedConvolution, MatchVolumeConvolution,

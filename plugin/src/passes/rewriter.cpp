@@ -21,38 +21,52 @@ graph::Graph Alone(const graph::Graph& graph, const Node& node) {
 }  // namespace
 
 Value Rewriter::operator[](ValueId value) {
+  if (values_.empty()) Start();
   if (!values_[value]) {
     values_[value] = builder_.Const(Info(value).constant.value(), Info(value).varying);
   }
   return values_[value];
 }
 
-graph::Graph Rewriter::Run(const graph::Graph& graph, const Rule& rule) {
-  Rewriter self(graph);
-  const auto rewritten = [&](const std::vector<ValueId>& old) {
-    std::vector<Value> values;
-    values.reserve(old.size());
-    for (const ValueId value : old) values.push_back(self[value]);
-    return values;
-  };
+void Rewriter::Start() {
+  values_.resize(graph().values.size());
+  for (const ValueId input : graph().inputs) values_[input] = builder_.Input(Info(input).type);
+  for (const Node* node = graph().nodes.data(); node != present_; ++node) Keep(*node);
+  builder_.SetLayer(present_->layer);
+}
 
-  for (const ValueId input : graph.inputs) {
-    self.values_[input] = self.builder_.Input(graph.values[input].type);
-  }
+std::vector<Value> Rewriter::Rewritten(const std::vector<ValueId>& values) {
+  std::vector<Value> rewritten;
+  rewritten.reserve(values.size());
+  for (const ValueId value : values) rewritten.push_back((*this)[value]);
+  return rewritten;
+}
+
+void Rewriter::Keep(const Node& node) {
+  builder_.SetLayer(node.layer);
+  // A node of constants that the trace did not fold may follow a dynamic shape. Folding it now
+  // would make a new weight for every shape.
+  const bool stays = std::ranges::all_of(
+      node.inputs, [&](ValueId input) { return Info(input).constant.has_value(); });
+  const std::vector<Value> outputs =
+      stays ? builder_.Replay(Alone(graph(), node)) : builder_.Add(node.op, Rewritten(node.inputs));
+  for (int i = 0; i < outputs.size(); ++i) values_[node.outputs[i]] = outputs[i];
+}
+
+graph::Graph Rewriter::Run(graph::Graph graph, const Rule& rule) {
+  Rewriter self(graph);
   for (const Node& node : graph.nodes) {
+    self.present_ = &node;
     self.builder_.SetLayer(node.layer);
     const bool is_plain = node.outputs.size() == 1 && self.Info(node.outputs[0]).type.Count() > 0;
-    const Value replacement = is_plain ? rule(self, node) : Value();
-    // A node of constants that the trace did not fold may follow a dynamic shape. Folding it now
-    // would make a new weight for every shape.
-    const bool stays = std::ranges::all_of(
-        node.inputs, [&](ValueId input) { return self.Info(input).constant.has_value(); });
-    const std::vector<Value> outputs = replacement ? std::vector{replacement}
-                                       : stays     ? self.builder_.Replay(Alone(graph, node))
-                                               : self.builder_.Add(node.op, rewritten(node.inputs));
-    for (int i = 0; i < outputs.size(); ++i) self.values_[node.outputs[i]] = outputs[i];
+    if (const Value replacement = is_plain ? rule(self, node) : Value()) {
+      self.values_[node.outputs[0]] = replacement;
+    } else if (!self.values_.empty()) {
+      self.Keep(node);
+    }
   }
-  return self.builder_.Finish(rewritten(graph.outputs));
+  if (self.values_.empty()) return graph;
+  return self.builder_.Finish(self.Rewritten(graph.outputs));
 }
 
 }  // namespace tonnage::plugin

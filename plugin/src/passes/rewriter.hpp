@@ -15,16 +15,23 @@ class Rewriter : public GraphIndex {
   /// Gives the node's output in the new graph, or an absent value to keep the node.
   using Rule = std::function<Value(Rewriter&, const Node&)>;
 
-  static graph::Graph Run(const graph::Graph& graph, const Rule& rule);
+  /// Copies nothing until a rule first asks for a value, so a pass that finds nothing costs little.
+  static graph::Graph Run(graph::Graph graph, const Rule& rule);
 
   /// An old value, in the new graph.
   Value operator[](ValueId value);
 
  private:
-  explicit Rewriter(const graph::Graph& graph) : GraphIndex(graph), values_(graph.values.size()) {}
+  explicit Rewriter(const graph::Graph& graph) : GraphIndex(graph) {}
+
+  /// Copies what precedes the present node.
+  void Start();
+  std::vector<Value> Rewritten(const std::vector<ValueId>& values);
+  void Keep(const Node& node);
 
   graph::Builder builder_;
-  std::vector<Value> values_;
+  std::vector<Value> values_;  ///< empty until Start
+  const Node* present_ = nullptr;
 };
 
 }  // namespace tonnage::plugin

@@ -76,6 +76,6 @@ class Sharer {
 
 }  // namespace
 
-graph::Graph ShareResults(const graph::Graph& graph) { return Rewriter::Run(graph, Sharer()); }
+graph::Graph ShareResults(graph::Graph graph) { return Rewriter::Run(std::move(graph), Sharer()); }
 
 }  // namespace tonnage::plugin

@@ -57,6 +57,10 @@ Value Sink(Rewriter& rewriter, const Node& node) {
 
 }  // namespace
 
-graph::Graph SinkTransposes(const graph::Graph& graph) { return Rewriter::Run(graph, Sink); }
+graph::Graph SinkTransposes(graph::Graph graph) {
+  const auto is_transpose = [](const Node& node) { return node.op.As<ops::Transpose>(); };
+  if (std::ranges::none_of(graph.nodes, is_transpose)) return graph;
+  return Rewriter::Run(std::move(graph), Sink);
+}
 
 }  // namespace tonnage::plugin

@@ -33,10 +33,10 @@ graph::Graph Optimise(const graph::Graph& graph, const CompileOptions& options) 
   graph::Graph result = RecognisePatterns(graph);
   for (const auto pass :
        {FoldScales, MergeProjections, ShareResults, ComposeViews, SinkTransposes}) {
-    result = pass(result);
+    result = pass(std::move(result));
   }
   if (std::ranges::any_of(result.values, IsQuantised)) {
-    result = KeepWeightsCompressed(SkipByteRoundTrips(result));
+    result = KeepWeightsCompressed(SkipByteRoundTrips(std::move(result)));
   }
   return OrderForLowPeak(FuseElementwise(std::move(result)));
 }
