@@ -45,7 +45,7 @@ class Directory {
   }
 
  private:
-  using Ports = std::map<std::pair<std::int64_t, std::int64_t>, int>;
+  using Ports = std::pmr::map<std::pair<std::int64_t, std::int64_t>, int>;
 
   std::pair<int, int> Find(Xml edge, const char* layer, const char* port,
                            const Ports& ports) const {
@@ -58,7 +58,7 @@ class Directory {
 
   std::pmr::monotonic_buffer_resource memory_;
   std::pmr::unordered_map<std::int64_t, int> layers_{&memory_};
-  Ports inputs_, outputs_;
+  Ports inputs_{&memory_}, outputs_{&memory_};
 };
 
 }  // namespace
