@@ -56,3 +56,14 @@ def test_winograd(runner, kernels_of, width):
     case = g.case(unpadded)
     assert kernels_of(case, "-c", "FORCE_KERNELS=winograd").count("cpu_winograd") == 2
     check(runner, case, tolerance=3e-5, FORCE_KERNELS="winograd", TUNING=f"cpu.width={width}")
+
+
+@WIDTHS
+def test_a_depthwise_and_a_pointwise_convolution_in_one_launch(cli, runner, kernels_of, width):
+    cores = cli.json("devices")["devices"][0]["compute_units"]
+    g = Graph((2, 19, 9 * cores + 1, 23))
+    first = g.conv(g.op("Relu", g.conv(g.x, 19, kernel=5, stride=2, group=19)), 75)
+    second = g.op("Add", g.conv(g.conv(first, 75, kernel=3, group=75), 75), first)
+    case = g.case(second)
+    assert kernels_of(case).count("cpu_separable") == 2
+    check(runner, case, TUNING=f"cpu.width={width}")

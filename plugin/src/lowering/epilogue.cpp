@@ -37,13 +37,18 @@ void Epilogue::AddTo(KernelCall& call, const Tensor& out, std::int64_t column_mu
 }
 
 Epilogue EpilogueOf(Lowering& lowering, const Tensor& out, const Axes& order) {
-  Epilogue epilogue;
   const auto* fused = lowering.node().op.As<Fused>();
-  if (!fused) return epilogue;
+  if (!fused) return {};
+  const int first_input = lowering.InputCount() - static_cast<int>(fused->roles.size());
+  return EpilogueOf(lowering, *fused, first_input, out, order);
+}
 
+Epilogue EpilogueOf(Lowering& lowering, const Fused& fused, int first_input, const Tensor& out,
+                    const Axes& order) {
+  Epilogue epilogue;
   std::vector<std::string> operands = {"x"};
-  int input = lowering.InputCount() - static_cast<int>(fused->roles.size());
-  for (const Fused::Role role : fused->roles) {
+  int input = first_input;
+  for (const Fused::Role role : fused.roles) {
     const Tensor& operand = lowering.View(input++);
     if (role == Fused::Role::kScalar) {
       const auto value = static_cast<float>(operand.constant->Floats().front());
@@ -57,7 +62,7 @@ Epilogue EpilogueOf(Lowering& lowering, const Tensor& out, const Axes& order) {
       epilogue.residual = lowering.Dense(operand.Permuted(order), out.type).Reshaped(out.shape);
     }
   }
-  epilogue.code = fused->epilogue.Code(operands, true) + "return result;";
+  epilogue.code = fused.epilogue.Code(operands, true) + "return result;";
   return epilogue;
 }
 

@@ -4,6 +4,8 @@
 
 namespace tonnage::plugin {
 
+struct Fused;
+
 /// Elementwise work that a heavy kernel does on its result before storing it.
 struct Epilogue {
   static constexpr int kMaxColumnVectors = 3;
@@ -20,5 +22,8 @@ struct Epilogue {
 /// The epilogue fused to the node being lowered, which is empty if there is none. `out` is the
 /// dense result: the node's output, with its axes in `order` if that is given, and then reshaped.
 Epilogue EpilogueOf(Lowering& lowering, const Tensor& out, const Axes& order = {});
+/// The same for an op whose operands are the node's inputs from `first_input` on.
+Epilogue EpilogueOf(Lowering& lowering, const Fused& fused, int first_input, const Tensor& out,
+                    const Axes& order = {});
 
 }  // namespace tonnage::plugin

@@ -38,6 +38,17 @@ struct Compressed {
   graph::TensorType result;
 };
 
+/// A depthwise convolution and a pointwise one, for CPUs. Inputs: the image, the weights of each,
+/// and the operands of the first one's epilogue.
+struct Separable {
+  static constexpr std::string_view kName = "Separable";
+  static constexpr std::int64_t kMostChannels = 1024;
+  graph::TensorTypes Infer(const graph::TensorTypes&) const { return {result}; }
+
+  graph::Op depthwise;  ///< a Convolution, which may be Fused
+  graph::TensorType result;
+};
+
 /// The op that decides a node's kernel, inside any Fused and Compressed.
 inline const graph::Op& HeadOf(const graph::Op& op) {
   if (const auto* fused = op.As<Fused>()) return HeadOf(fused->head);

@@ -34,6 +34,10 @@ graph::Graph KeepWeightsCompressed(graph::Graph graph);
 /// Turns elementwise ops into epilogues of heavy ops, and the rest into Maps.
 graph::Graph FuseElementwise(graph::Graph graph);
 
+/// For CPUs, on which each launch wakes the cores: joins a depthwise convolution to the pointwise
+/// one that reads it.
+graph::Graph JoinSeparable(graph::Graph graph, int cores);
+
 /// Reorders the nodes if that lowers the most bytes live at once.
 graph::Graph OrderForLowPeak(graph::Graph graph);
 

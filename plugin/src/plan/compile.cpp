@@ -28,7 +28,8 @@ bool IsQuantised(const graph::ValueInfo& value) {
   return BitWidth(value.type.type) <= 8 && value.type.type != ElementType::boolean;
 }
 
-graph::Graph Optimise(const graph::Graph& graph, const CompileOptions& options) {
+graph::Graph Optimise(const graph::Graph& graph, const runtime::DeviceInfo& device,
+                      const CompileOptions& options) {
   if (!options.fuse) return graph;
   graph::Graph result = RecognisePatterns(graph);
   for (const auto pass :
@@ -38,7 +39,13 @@ graph::Graph Optimise(const graph::Graph& graph, const CompileOptions& options) 
   if (std::ranges::any_of(result.values, IsQuantised)) {
     result = KeepWeightsCompressed(SkipByteRoundTrips(std::move(result)));
   }
-  return OrderForLowPeak(FuseElementwise(std::move(result)));
+  result = FuseElementwise(std::move(result));
+  // Joining depends on the shapes and changes the weights, which all shapes must share.
+  if (!device.is_gpu && !options.dynamic && options.forced_kernels.empty() &&
+      options.precision == ElementType::f32) {
+    result = JoinSeparable(std::move(result), device.compute_units);
+  }
+  return OrderForLowPeak(std::move(result));
 }
 
 /// Lowers the nodes of a graph in turn, keeping the tensor that holds each value.
@@ -163,7 +170,7 @@ class GraphLowering {
 Stage CompileStage(const graph::Graph& graph, const runtime::DeviceInfo& device,
                    const CompileOptions& options) {
   CheckForcedKernels(options);
-  return GraphLowering(Optimise(graph, options), device, options).Run();
+  return GraphLowering(Optimise(graph, device, options), device, options).Run();
 }
 
 }  // namespace tonnage::plugin
