@@ -58,7 +58,8 @@ Order OnDemand(const GraphIndex& index, bool deepest_first) {
   std::vector<State> states(graph.nodes.size());
   std::vector<int> stack;
   const auto push = [&](std::vector<ValueId> values) {
-    std::ranges::stable_sort(values, {}, [&](ValueId v) { return deepest_first ? depth[v] : -depth[v]; });
+    std::ranges::stable_sort(values, {},
+                             [&](ValueId v) { return deepest_first ? depth[v] : -depth[v]; });
     for (const ValueId value : values) {
       if (const Node* node = index.Producer(value)) stack.push_back(index.PositionOf(node));
     }

@@ -28,17 +28,24 @@ struct BatchAxis {
 class Rebatcher {
  public:
   Rebatcher(const graph::Graph& graph, std::int64_t batch, std::int64_t rows)
-      : old_(graph), new_(graph), batch_(batch), rows_(rows), axes_(graph.values.size()),
+      : old_(graph),
+        new_(graph),
+        batch_(batch),
+        rows_(rows),
+        axes_(graph.values.size()),
         uniform_(graph.values.size()) {}
 
   std::optional<graph::Graph> Run() {
-    const auto leads = [&](ValueId value) { return !ShapeOf(value).empty() && ShapeOf(value)[0] == batch_; };
+    const auto leads = [&](ValueId value) {
+      return !ShapeOf(value).empty() && ShapeOf(value)[0] == batch_;
+    };
     if (!std::ranges::all_of(old_.inputs, leads)) return std::nullopt;
     for (const ValueId input : old_.inputs) Mark(input, {});
 
     new_.nodes.clear();
     for (Node node : old_.nodes) {
-      if (std::ranges::any_of(node.inputs, [&](ValueId input) { return axes_[input].has_value(); })) {
+      if (std::ranges::any_of(node.inputs,
+                              [&](ValueId input) { return axes_[input].has_value(); })) {
         const std::optional<BatchAxis> axis = Follow(node);
         if (!axis) return std::nullopt;
         for (const ValueId output : node.outputs) Mark(output, *axis);
@@ -48,7 +55,8 @@ class Rebatcher {
       new_.nodes.push_back(std::move(node));
     }
     const auto is_rows = [&](ValueId value) { return leads(value) && axes_[value] == BatchAxis{}; };
-    return std::ranges::all_of(old_.outputs, is_rows) ? std::optional(std::move(new_)) : std::nullopt;
+    return std::ranges::all_of(old_.outputs, is_rows) ? std::optional(std::move(new_))
+                                                      : std::nullopt;
   }
 
  private:
@@ -74,8 +82,8 @@ class Rebatcher {
     const int rank = RankOf(node.outputs[0]);
     for (int axis = 0; axis < rank; ++axis) {
       bool uniform = broadcasts && std::ranges::all_of(node.inputs, [&](ValueId input) {
-        return IsUniform(input, axis - rank + RankOf(input));
-      });
+                       return IsUniform(input, axis - rank + RankOf(input));
+                     });
       if (gather && axis >= gather->axis && axis < gather->axis + RankOf(node.inputs[1])) {
         uniform = IsUniform(node.inputs[1], axis - gather->axis);
       }
@@ -144,7 +152,8 @@ class Rebatcher {
     const auto &data = axes_[node.inputs[0]], &indices = axes_[node.inputs[1]];
     if (!data) return BatchAxis{axis + indices->axis, indices->inner};
     if (indices || data->axis == axis) return std::nullopt;
-    return BatchAxis{data->axis + (data->axis > axis ? RankOf(node.inputs[1]) - 1 : 0), data->inner};
+    return BatchAxis{data->axis + (data->axis > axis ? RankOf(node.inputs[1]) - 1 : 0),
+                     data->inner};
   }
 
   std::optional<BatchAxis> FollowMatMul(Node& node) {
