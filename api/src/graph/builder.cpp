@@ -127,6 +127,40 @@ struct Builder::State {
     return *entry.contents;
   }
 
+  // `take` copies or moves each node and value that is kept.
+  template <class Take>
+  Graph Collect(const std::vector<Value>& outputs, Take take) {
+    std::vector<bool> needed(values.size());
+    for (const ValueId id : inputs) needed[id] = true;
+    for (const Value output : outputs) needed[output.id()] = true;
+    std::vector<Node*> kept;
+    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+      if (std::ranges::none_of(node->outputs, [&](ValueId id) -> bool { return needed[id]; })) {
+        continue;
+      }
+      for (const ValueId id : node->inputs) needed[id] = true;
+      for (const ValueId id : node->outputs) needed[id] = true;
+      kept.push_back(&*node);
+    }
+
+    Graph graph;
+    std::vector<ValueId> renumbered(needed.size());
+    graph.values.reserve(std::count(needed.begin(), needed.end(), true));
+    for (std::size_t id = 0; id < needed.size(); ++id) {
+      renumbered[id] = static_cast<ValueId>(graph.values.size());
+      if (needed[id]) graph.values.push_back(take(values[id].info));
+    }
+    graph.nodes.reserve(kept.size());
+    for (auto source = kept.rbegin(); source != kept.rend(); ++source) {
+      Node& node = graph.nodes.emplace_back(take(**source));
+      for (ValueId& id : node.inputs) id = renumbered[id];
+      for (ValueId& id : node.outputs) id = renumbered[id];
+    }
+    for (const ValueId id : inputs) graph.inputs.push_back(renumbered[id]);
+    for (const Value output : outputs) graph.outputs.push_back(renumbered[output.id()]);
+    return graph;
+  }
+
   // Deques, so that references outlive additions.
   std::deque<Entry> values;
   std::deque<Node> nodes;
@@ -287,36 +321,12 @@ std::vector<Value> Builder::Replay(const Graph& graph) {
 
 std::size_t Builder::NodeCount() const { return state_->nodes.size(); }
 
-Graph Builder::Finish(const std::vector<Value>& outputs) {
-  std::vector<bool> needed(state_->values.size());
-  for (const ValueId id : state_->inputs) needed[id] = true;
-  for (const Value output : outputs) needed[output.id()] = true;
-  std::vector<const Node*> kept;
-  for (auto node = state_->nodes.rbegin(); node != state_->nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, [&](ValueId id) -> bool { return needed[id]; })) {
-      continue;
-    }
-    for (const ValueId id : node->inputs) needed[id] = true;
-    for (const ValueId id : node->outputs) needed[id] = true;
-    kept.push_back(&*node);
-  }
+Graph Builder::Extract(const std::vector<Value>& outputs) const {
+  return state_->Collect(outputs, [](const auto& part) { return part; });
+}
 
-  Graph graph;
-  std::vector<ValueId> renumbered(needed.size());
-  graph.values.reserve(std::count(needed.begin(), needed.end(), true));
-  for (std::size_t id = 0; id < needed.size(); ++id) {
-    renumbered[id] = static_cast<ValueId>(graph.values.size());
-    if (needed[id]) graph.values.push_back(state_->values[id].info);
-  }
-  graph.nodes.reserve(kept.size());
-  for (auto source = kept.rbegin(); source != kept.rend(); ++source) {
-    Node& node = graph.nodes.emplace_back(**source);
-    for (ValueId& id : node.inputs) id = renumbered[id];
-    for (ValueId& id : node.outputs) id = renumbered[id];
-  }
-  for (const ValueId id : state_->inputs) graph.inputs.push_back(renumbered[id]);
-  for (const Value output : outputs) graph.outputs.push_back(renumbered[output.id()]);
-  return graph;
+Graph Builder::Finish(const std::vector<Value>& outputs) {
+  return state_->Collect(outputs, [](auto& part) { return std::move(part); });
 }
 
 }  // namespace tonnage::graph

@@ -92,6 +92,8 @@ class Builder {
 
   /// Drops the nodes and constants that no output needs, and renumbers. All inputs stay.
   /// The builder is left as it was.
+  Graph Extract(const std::vector<Value>& outputs) const;
+  /// The same without a copy. Neither the builder nor its values may be used afterwards.
   Graph Finish(const std::vector<Value>& outputs);
 
  private:

@@ -23,6 +23,8 @@ std::optional<PartialShape> WithinRankLimit(PartialShape shape) {
 // Finds layers and ports by their ids.
 class Directory {
  public:
+  explicit Directory(std::size_t layer_count) { layers_.reserve(layer_count); }
+
   void Add(LayerEntry& layer) {
     const int index = static_cast<int>(layers_.size());
     Require(layers_.try_emplace(layer.id, index).second, "Two layers have the id {}", layer.id);
@@ -110,9 +112,12 @@ std::vector<std::string> ParseNames(std::string_view text) {
 }
 
 std::vector<LayerEntry> ReadLayers(Xml graph) {
+  const auto elements = graph.child("layers").children("layer");
+  const std::size_t count = std::distance(elements.begin(), elements.end());
   std::vector<LayerEntry> layers;
-  Directory directory;
-  for (const Xml xml : graph.child("layers").children("layer")) {
+  layers.reserve(count);
+  Directory directory(count);
+  for (const Xml xml : elements) {
     layers.push_back(
         {xml, IntAttribute(xml, "id"), graph::Lowercase(xml.attribute("type").value())});
     directory.Add(layers.back());

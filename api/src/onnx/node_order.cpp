@@ -29,7 +29,7 @@ struct Visit {
 
 void SortNodes(std::vector<SourceNode>& nodes) {
   std::pmr::monotonic_buffer_resource memory;
-  std::pmr::unordered_map<TensorId, std::size_t> producers(&memory);
+  std::pmr::unordered_map<TensorId, std::size_t> producers(nodes.size(), &memory);
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     for (const TensorId output : nodes[i].outputs) producers[output] = i;
   }

@@ -153,6 +153,7 @@ class Importer {
       throw Unsupported("Sparse initializers are not supported. Export with dense weights");
     }
     Body body;
+    scope.tensors.reserve(graph.initializers.size() + graph.inputs.size() + graph.nodes.size());
     for (const Encoded encoded : graph.initializers) {
       const TensorProto tensor = ParseTensor(encoded);
       const TensorId id = Define(tensor.name, scope);
@@ -176,6 +177,7 @@ class Importer {
   void ImportNodes(const std::vector<Encoded>& encoded, Scope& scope,
                    std::vector<SourceNode>& nodes) {
     std::vector<NodeProto> protos;
+    protos.reserve(encoded.size());
     for (const Encoded bytes : encoded) {
       for (const auto name : protos.emplace_back(ParseNode(bytes)).outputs) {
         if (!name.empty()) Define(name, scope);

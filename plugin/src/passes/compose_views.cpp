@@ -147,6 +147,7 @@ class Composer {
 }  // namespace
 
 graph::Graph ComposeViews(graph::Graph graph) {
+  if (!HasAny<ops::Reshape, ops::Transpose>(graph)) return graph;
   return Rewriter::Run(std::move(graph), Composer());
 }
 

@@ -64,6 +64,9 @@ Value FoldChain(Rewriter& rewriter, const Node& last) {
 
 }  // namespace
 
-graph::Graph FoldScales(graph::Graph graph) { return Rewriter::Run(std::move(graph), FoldChain); }
+graph::Graph FoldScales(graph::Graph graph) {
+  if (!HasAny<ops::MatMul, ops::Convolution>(graph)) return graph;
+  return Rewriter::Run(std::move(graph), FoldChain);
+}
 
 }  // namespace tonnage::plugin

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "graph/graph.hpp"
 #include "graph/ops.hpp"
 
@@ -51,5 +53,12 @@ class GraphIndex {
 };
 
 std::optional<Function> FunctionOf(const Node& node);
+
+/// Whether any node is one of these ops. Much cheaper than an index, so passes ask it first.
+template <class... Ops>
+bool HasAny(const graph::Graph& graph) {
+  return std::ranges::any_of(graph.nodes,
+                             [](const Node& node) { return (node.op.As<Ops>() || ...); });
+}
 
 }  // namespace tonnage::plugin

@@ -72,6 +72,7 @@ Value Merge(Rewriter& rewriter, const std::vector<Projection>& projections) {
 }  // namespace
 
 graph::Graph MergeProjections(graph::Graph graph) {
+  if (!HasAny<Attention>(graph)) return graph;
   std::vector<Group> groups = FindGroups(GraphIndex(graph));
   if (groups.empty()) return graph;
   std::unordered_map<ValueId, std::pair<Group*, std::int64_t>> members;

@@ -76,6 +76,9 @@ class Sharer {
 
 }  // namespace
 
-graph::Graph ShareResults(graph::Graph graph) { return Rewriter::Run(std::move(graph), Sharer()); }
+graph::Graph ShareResults(graph::Graph graph) {
+  if (!HasAny<ops::Concat, Attention>(graph)) return graph;
+  return Rewriter::Run(std::move(graph), Sharer());
+}
 
 }  // namespace tonnage::plugin

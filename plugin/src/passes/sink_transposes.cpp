@@ -58,8 +58,7 @@ Value Sink(Rewriter& rewriter, const Node& node) {
 }  // namespace
 
 graph::Graph SinkTransposes(graph::Graph graph) {
-  const auto is_transpose = [](const Node& node) { return node.op.As<ops::Transpose>(); };
-  if (std::ranges::none_of(graph.nodes, is_transpose)) return graph;
+  if (!HasAny<ops::Transpose>(graph)) return graph;
   return Rewriter::Run(std::move(graph), Sink);
 }
 

@@ -28,24 +28,23 @@ bool IsQuantised(const graph::ValueInfo& value) {
   return BitWidth(value.type.type) <= 8 && value.type.type != ElementType::boolean;
 }
 
-graph::Graph Optimise(const graph::Graph& graph, const runtime::DeviceInfo& device,
+graph::Graph Optimise(graph::Graph graph, const runtime::DeviceInfo& device,
                       const CompileOptions& options) {
   if (!options.fuse) return graph;
-  graph::Graph result = RecognisePatterns(graph);
-  for (const auto pass :
-       {FoldScales, MergeProjections, ShareResults, ComposeViews, SinkTransposes}) {
-    result = pass(std::move(result));
+  for (const auto pass : {RecognisePatterns, FoldScales, MergeProjections, ShareResults,
+                          ComposeViews, SinkTransposes}) {
+    graph = pass(std::move(graph));
   }
-  if (std::ranges::any_of(result.values, IsQuantised)) {
-    result = KeepWeightsCompressed(SkipByteRoundTrips(std::move(result)));
+  if (std::ranges::any_of(graph.values, IsQuantised)) {
+    graph = KeepWeightsCompressed(SkipByteRoundTrips(std::move(graph)));
   }
-  result = FuseElementwise(std::move(result));
+  graph = FuseElementwise(std::move(graph));
   // Joining depends on the shapes and changes the weights, which all shapes must share.
   if (!device.is_gpu && !options.dynamic && options.forced_kernels.empty() &&
       options.precision == ElementType::f32) {
-    result = JoinSeparable(std::move(result), device.compute_units);
+    graph = JoinSeparable(std::move(graph), device.compute_units);
   }
-  return OrderForLowPeak(std::move(result));
+  return OrderForLowPeak(std::move(graph));
 }
 
 /// Lowers the nodes of a graph in turn, keeping the tensor that holds each value.
@@ -167,10 +166,10 @@ class GraphLowering {
 
 }  // namespace
 
-Stage CompileStage(const graph::Graph& graph, const runtime::DeviceInfo& device,
+Stage CompileStage(graph::Graph graph, const runtime::DeviceInfo& device,
                    const CompileOptions& options) {
   CheckForcedKernels(options);
-  return GraphLowering(Optimise(graph, device, options), device, options).Run();
+  return GraphLowering(Optimise(std::move(graph), device, options), device, options).Run();
 }
 
 }  // namespace tonnage::plugin

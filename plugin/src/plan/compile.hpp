@@ -30,7 +30,7 @@ struct CompileOptions {
 
 /// Passes, kernel choice and offset planning. Pure: it calls no driver and reads no large constant.
 /// The stage's inputs and outputs are the graph's. Throws Unsupported.
-Stage CompileStage(const graph::Graph& graph, const runtime::DeviceInfo& device,
+Stage CompileStage(graph::Graph graph, const runtime::DeviceInfo& device,
                    const CompileOptions& options);
 
 /// The same graph for `rows` entries along axis 0 of every input and output, or nothing unless the

@@ -53,21 +53,21 @@ std::string StageCompiler::ChildKey(const StageNode& parent,
 std::string StageCompiler::PartitionKey(std::int64_t rows) { return fmt::format("p{}", rows); }
 
 StageNode StageCompiler::Root(const graph::TraceInputs& inputs) const {
-  const graph::Segment segment = graph::Trace(*model_, inputs);
-  return Compile(segment, segment.graph, RootKey(inputs), 0);
+  return Compile(graph::Trace(*model_, inputs), RootKey(inputs), 0);
 }
 
 StageNode StageCompiler::Child(const StageNode& parent,
                                const std::vector<graph::Constant>& readbacks) const {
-  const graph::Segment segment = graph::Resume(*parent.next, readbacks);
-  return Compile(segment, segment.graph, ChildKey(parent, readbacks), parent.depth + 1);
+  return Compile(graph::Resume(*parent.next, readbacks), ChildKey(parent, readbacks),
+                 parent.depth + 1);
 }
 
 std::optional<StageNode> StageCompiler::Partition(const graph::Segment& whole,
                                                   std::int64_t rows) const {
-  const std::optional<graph::Graph> part = Rebatch(whole.graph, rows);
+  std::optional<graph::Graph> part = Rebatch(whole.graph, rows);
   if (!part) return std::nullopt;
-  return Compile(whole, *part, PartitionKey(rows), 0);
+  return Compile({std::move(*part), whole.inputs, whole.outputs, whole.next, whole.readbacks},
+                 PartitionKey(rows), 0);
 }
 
 StageCompiler StageCompiler::AfterLoading(const std::unordered_set<std::uint64_t>& resident,
@@ -78,13 +78,14 @@ StageCompiler StageCompiler::AfterLoading(const std::unordered_set<std::uint64_t
   return later;
 }
 
-StageNode StageCompiler::Compile(const graph::Segment& segment, const graph::Graph& graph,
-                                 std::string key, std::int64_t depth) const {
+StageNode StageCompiler::Compile(graph::Segment segment, std::string key,
+                                 std::int64_t depth) const {
   CompileOptions options = options_;
   options.dynamic = options.dynamic || depth > 0;
-  StageNode node{std::move(key),   depth,           CompileStage(graph, device_, options),
-                 segment.inputs,   segment.outputs, segment.next,
-                 segment.readbacks};
+  StageNode node{
+      std::move(key),   depth,           CompileStage(std::move(segment.graph), device_, options),
+      segment.inputs,   segment.outputs, segment.next,
+      segment.readbacks};
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].kind != graph::Binding::Kind::kCarried) continue;
     const std::size_t index = node.outputs[i].index;

@@ -58,8 +58,7 @@ class StageCompiler {
   const runtime::DeviceInfo& device() const { return device_; }
 
  private:
-  StageNode Compile(const graph::Segment& segment, const graph::Graph& graph, std::string key,
-                    std::int64_t depth) const;
+  StageNode Compile(graph::Segment segment, std::string key, std::int64_t depth) const;
 
   std::shared_ptr<const graph::Model> model_;
   runtime::DeviceInfo device_;

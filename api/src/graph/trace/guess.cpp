@@ -181,7 +181,7 @@ void InferOutputs(Model& model) {
   } catch (const Unsupported&) {
     // Loading reports it. Until then the model can be inspected and queried.
   }
-  const Outcome first = attempt ? Follow(attempt->segment) : Outcome();
+  const Outcome first = attempt ? Follow(std::move(attempt->segment)) : Outcome();
   if (!attempt || first.outputs.empty()) {
     std::ranges::for_each(model.outputs, ForgetExtents);
     return;

@@ -136,7 +136,7 @@ Segment Walker::Cut(Value needed) {
     if (tensors_[tensor]) save(state->tensors.emplace_back(tensor, tensors_[tensor]).second);
   }
   state->progress.ForEachValue(save);
-  state->replay = builder_.Finish(replayed);
+  state->replay = builder_.Extract(replayed);
 
   Segment segment{.inputs = input_bindings_, .next = state};
   if (needed) {
