@@ -25,7 +25,7 @@ from onnx import helper, numpy_helper
 ROOT = Path(__file__).resolve().parent.parent
 PROFILE = ROOT / "tests/fuzz/seeds/profile/devices.json"
 SIZES = 10_000, 100_000
-REPEATS = 3
+ROUNDS = 3
 LIMIT = 15
 WIDTH = 16
 WEIGHT = -1
@@ -140,19 +140,27 @@ def write_ir(nodes: list[Node], folder: Path) -> Path:
     return folder / "m.xml"
 
 
-def measure(command: Path, model: Path) -> tuple[float, float]:
-    """Seconds and MiB, the least of several runs."""
+def estimate(command: Path, model: Path) -> tuple[float, float]:
+    """Seconds and MiB."""
     arguments = [command, "estimate", model, "-d", "GPU", "-c", f"DEVICE_PROFILE={PROFILE}"]
-    runs = []
-    for _ in range(REPEATS):
-        # A child of this process would start with its peak memory, so GNU time stands between.
-        timed = ["time", "--format", "%M", *map(str, arguments)]
-        before = children_seconds()
-        done = subprocess.run(timed, capture_output=True, text=True)
-        if done.returncode != 0:
-            sys.exit(done.stderr)
-        runs.append((children_seconds() - before, int(done.stderr.split()[-1]) / 1024))
-    return min(runs)
+    # A child of this process would start with its peak memory, so GNU time stands between.
+    timed = ["time", "--format", "%M", *map(str, arguments)]
+    before = children_seconds()
+    done = subprocess.run(timed, capture_output=True, text=True)
+    if done.returncode != 0:
+        sys.exit(done.stderr)
+    return children_seconds() - before, int(done.stderr.split()[-1]) / 1024
+
+
+def measure(command: Path, models: dict[int, Path]) -> list[np.ndarray]:
+    """The mean seconds and MiB of each size.
+
+    A shared processor's speed drifts, so the sizes take turns, with as many nodes in each turn.
+    """
+    runs: dict[int, list[tuple[float, float]]] = {size: [] for size in models}
+    for _, (size, model) in itertools.product(range(ROUNDS), models.items()):
+        runs[size] += [estimate(command, model) for _ in range(max(models) // size)]
+    return [np.mean(each, axis=0) for each in runs.values()]
 
 
 def children_seconds() -> float:
@@ -172,9 +180,11 @@ def main() -> None:
     )
     worst = 0.0
     with tempfile.TemporaryDirectory() as folder:
+        for size in SIZES:
+            Path(folder, str(size)).mkdir()
         for form, (name, write) in itertools.product(FORMS, writers.items()):
-            runs = [measure(command, write(list(form(size)), Path(folder))) for size in SIZES]
-            (small_time, small_memory), (large_time, large_memory) = runs
+            models = {size: write(list(form(size)), Path(folder, str(size))) for size in SIZES}
+            (small_time, small_memory), (large_time, large_memory) = measure(command, models)
             ratios = large_time / small_time, large_memory / small_memory
             worst = max(worst, *ratios)
             print(
