@@ -144,8 +144,8 @@ def test_errors_are_typed(ov, core, device, pair, tmp_path):
 
 
 def test_a_name_that_only_openvino_has_says_what_to_do(ov):
-    with pytest.raises(AttributeError, match="NumPy"):
-        ov.preprocess.PrePostProcessor(None)
+    with pytest.raises(AttributeError, match="export the model to ONNX"):
+        ov.convert_model(None)
 
 
 def test_states_build_up_until_they_are_reset(core, device):
@@ -310,7 +310,7 @@ def test_the_stub_lists_what_the_extension_has(ov):
     path = Path(ov.__file__).with_name("_native.pyi")
 
     def declared(body):
-        targets = (getattr(node, "target", node) for node in body)
+        targets = (getattr(node, "targets", [getattr(node, "target", node)])[0] for node in body)
         names = (getattr(node, "name", getattr(node, "id", "_")) for node in targets)
         return {name for name in names if not name.startswith("_")}
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tonnage/processing.hpp"
 #include "tonnage/shape.hpp"
 #include "tonnage/tensor_info.hpp"
 
@@ -48,6 +49,13 @@ class CNNNetwork {
 
   /// Makes a tensor, or a layer's output at `index`, an output of the network.
   void addOutput(const std::string& name, std::size_t index = 0);
+
+  /// Makes the input take a tensor of this type and shape, which the steps must turn into what it
+  /// took before. They run on the device, as layers of the network. On failure, nothing changes.
+  void addPreprocessing(const std::string& input, ElementType type, const PartialShape& shape,
+                        const std::vector<ProcessingStep>& steps);
+  /// Makes the output give the result of the steps, under the same name.
+  void addPostprocessing(const std::string& output, const std::vector<ProcessingStep>& steps);
 
   const std::shared_ptr<const graph::Model>& model() const;
 

@@ -51,6 +51,8 @@ struct TensorInfo {
   ElementType element_type = ElementType::f32;
   PartialShape shape;
   bool rank_known = true;  ///< if false, `shape` is empty and says nothing
+  std::string
+      layout;  ///< the names that an IR file gives an input's axes, as "[N,C,H,W]", or empty
 
   bool IsStatic() const { return rank_known && tonnage::IsStatic(shape); }
   const std::string& getName() const { return name; }

@@ -10,5 +10,6 @@
 #include "tonnage/keys.hpp"
 #include "tonnage/memory.hpp"
 #include "tonnage/parameter.hpp"
+#include "tonnage/processing.hpp"
 #include "tonnage/shape.hpp"
 #include "tonnage/tensor_info.hpp"

@@ -17,6 +17,7 @@ namespace tonnage::python {
 namespace nb = nanobind;
 
 void BindReports(nb::module_& module);
+void BindSteps(nb::module_& module);
 void BindTensors(nb::module_& module);
 void BindRuntime(nb::module_& module);
 

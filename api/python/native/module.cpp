@@ -49,6 +49,7 @@ NB_MODULE(_native, module) {
   module.def("format_bytes", tonnage::FormatBytes);
   module.def("parse_bytes", tonnage::ParseBytes);
   BindReports(module);
+  BindSteps(module);
   BindTensors(module);
   BindRuntime(module);
 }

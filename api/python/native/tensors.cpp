@@ -1,4 +1,5 @@
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/variant.h>
 
 #include "binding.hpp"
 
@@ -16,6 +17,12 @@ Bounds ToBounds(const PartialShape& shape) {
     bounds.emplace_back(extent.min, extent.IsBounded() ? extent.max : -1);
   }
   return bounds;
+}
+
+PartialShape FromBounds(const Bounds& bounds) {
+  PartialShape shape;
+  for (const auto& [least, most] : bounds) shape.emplace_back(least, most);
+  return shape;
 }
 
 void RequireSize(const Array& array, std::size_t bytes) {
@@ -64,11 +71,13 @@ void BindBlob(nb::module_& module) {
 
 void Reshape(CNNNetwork& network, const std::map<std::string, Bounds>& bounds_by_name) {
   CNNNetwork::PartialShapes shapes;
-  for (const auto& [name, bounds] : bounds_by_name) {
-    PartialShape& shape = shapes[name];
-    for (const auto& [least, most] : bounds) shape.emplace_back(least, most);
-  }
+  for (const auto& [name, bounds] : bounds_by_name) shapes[name] = FromBounds(bounds);
   network.reshapePartial(shapes);
+}
+
+void AddPreprocessing(CNNNetwork& network, const std::string& input, std::string_view type,
+                      const Bounds& bounds, const std::vector<ProcessingStep>& steps) {
+  network.addPreprocessing(input, ToElementType(type), FromBounds(bounds), steps);
 }
 
 }  // namespace
@@ -85,6 +94,7 @@ void BindTensors(nb::module_& module) {
   nb::class_<TensorInfo>(module, "TensorInfo")
       .def_ro("name", &TensorInfo::name)
       .def_ro("names", &TensorInfo::names)
+      .def_ro("layout", &TensorInfo::layout)
       .def_prop_ro("type", [](const TensorInfo& info) { return ToString(info.element_type); })
       .def_prop_ro("bounds", [](const TensorInfo& info) {
         return info.rank_known ? std::optional(ToBounds(info.shape)) : std::nullopt;
@@ -96,7 +106,9 @@ void BindTensors(nb::module_& module) {
       .def("outputs", &CNNNetwork::outputs)
       .def("is_dynamic", &CNNNetwork::isDynamic)
       .def("reshape", Reshape)
-      .def("add_output", &CNNNetwork::addOutput);
+      .def("add_output", &CNNNetwork::addOutput)
+      .def("add_preprocessing", AddPreprocessing)
+      .def("add_postprocessing", &CNNNetwork::addPostprocessing);
 }
 
 }  // namespace tonnage::python

@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from tonnage import properties
+from tonnage import preprocess, properties
 from tonnage._async_queue import AsyncInferQueue
 from tonnage._compiled_model import CompiledModel
 from tonnage._core import Core, compile_model
+from tonnage._layout import Layout
 from tonnage._model import Model, get_batch, set_batch
 from tonnage._native import (
     DeviceEstimate,
@@ -36,8 +37,6 @@ __version__ = get_version()
 
 _OPENVINO_ONLY = {
     "convert_model": "export the model to ONNX, or convert it with OpenVINO",
-    "Layout": "tensors keep the order of the model's own axes",
-    "preprocess": "prepare inputs with NumPy, or build the steps in with OpenVINO and save the IR",
     "save_model": "use CompiledModel.export_model",
     "serialize": "use CompiledModel.export_model",
 }
@@ -61,6 +60,7 @@ __all__ = [
     "InferRequest",
     "InvalidArgument",
     "InvalidModel",
+    "Layout",
     "MemoryEstimate",
     "MemoryFigures",
     "MemoryPlan",
@@ -83,6 +83,7 @@ __all__ = [
     "format_bytes",
     "get_batch",
     "get_version",
+    "preprocess",
     "properties",
     "set_batch",
 ]

@@ -43,7 +43,7 @@ class Model(HasPorts):
             shape = PartialShape(given)
             if shape.rank.is_dynamic:
                 raise InvalidArgument("reshape needs a rank; use -1 for each dynamic extent")
-            bounds[self.input(key).any_name] = [(n.min_length, n.max_length) for n in shape]
+            bounds[self.input(key).any_name] = shape.bounds()
         self._change(lambda network: network.reshape(bounds))
 
     def add_outputs(self, outputs: OutputName | list[OutputName]) -> list[Output]:

@@ -1,3 +1,4 @@
+import enum
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -77,6 +78,7 @@ class Version:
     description: str
 
 class TensorInfo:
+    layout: str
     name: str
     names: list[str]
     type: str
@@ -95,6 +97,38 @@ class Blob:
     def copy(self) -> Blob: ...
     def copy_from(self, source: np.ndarray, /) -> None: ...
 
+class ResizeAlgorithm(enum.Enum):
+    RESIZE_LINEAR = 0
+    RESIZE_CUBIC = 1
+    RESIZE_NEAREST = 2
+    RESIZE_BILINEAR_PILLOW = 3
+    RESIZE_BICUBIC_PILLOW = 4
+
+class Convert:
+    def __init__(self, type: str, /) -> None: ...
+
+class Transpose:
+    def __init__(self, order: Sequence[int], /) -> None: ...
+
+class Subtract:
+    def __init__(self, values: Sequence[float], axis: int, /) -> None: ...
+
+class Divide:
+    def __init__(self, values: Sequence[float], axis: int, /) -> None: ...
+
+class Reverse:
+    def __init__(self, axis: int, /) -> None: ...
+
+class Crop:
+    def __init__(self, axis: int, begin: int, end: int, /) -> None: ...
+
+class Resize:
+    def __init__(
+        self, axes: Sequence[int], sizes: Sequence[int], method: ResizeAlgorithm, /
+    ) -> None: ...
+
+_Step = Convert | Transpose | Subtract | Divide | Reverse | Crop | Resize
+
 class Network:
     name: str
     def clone(self) -> Network: ...
@@ -103,6 +137,10 @@ class Network:
     def is_dynamic(self) -> bool: ...
     def reshape(self, bounds: Mapping[str, _Bounds], /) -> None: ...
     def add_output(self, name: str, port: int, /) -> None: ...
+    def add_preprocessing(
+        self, input: str, type: str, bounds: _Bounds, steps: Sequence[_Step], /
+    ) -> None: ...
+    def add_postprocessing(self, output: str, steps: Sequence[_Step], /) -> None: ...
 
 class State:
     name: str

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tonnage import _native
+from tonnage._layout import Layout
 from tonnage._shapes import PartialShape, Shape
 from tonnage._tensor import Type
 from tonnage.errors import InvalidArgument
@@ -38,12 +39,17 @@ class Output:
     def get_shape(self) -> Shape:
         return self.get_partial_shape().to_shape()
 
+    def get_layout(self) -> Layout:
+        """Empty unless an IR file names the input's axes."""
+        return Layout(self._info.layout)
+
     any_name = property(get_any_name)
     names = property(get_names)
     index = property(get_index)
     element_type = property(get_element_type)
     partial_shape = property(get_partial_shape)
     shape = property(get_shape)
+    layout = property(get_layout)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Output) and (self._name, self._index) == (

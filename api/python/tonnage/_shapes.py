@@ -126,6 +126,9 @@ class PartialShape:
     def get_max_shape(self) -> Shape:
         return Shape(extent.max_length for extent in self)
 
+    def bounds(self) -> list[tuple[int, int]]:
+        return [(extent.min_length, extent.max_length) for extent in self]
+
     def get_dimension(self, index: int) -> Dimension:
         return self._extents[index]
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/ports.hpp"
+#include "core/processing.hpp"
 #include "graph/tracer.hpp"
 #include "tonnage/error.hpp"
 
@@ -101,6 +102,7 @@ void CNNNetwork::reshapePartial(const PartialShapes& shapes) {
     graph::Port& port = reshaped->inputs[RequirePort(ports, name, "input")];
     CheckShape(port, shape);
     if (port.symbols.size() != shape.size()) port.symbols.clear();
+    if (port.shape && port.shape->size() != shape.size()) port.layout.clear();
     port.shape = shape;
     changes.push_back(fmt::format("'{}' as {}", name, ToString(shape)));
   }
@@ -144,6 +146,26 @@ void CNNNetwork::addOutput(const std::string& name, std::size_t index) {
   extended->outputs.push_back({.name = index ? fmt::format("{}.{}", name, index) : name,
                                .aliases = model_->tensors->at(tensor).names,
                                .tensor = tensor});
+  graph::InferOutputs(*extended);
+  model_ = std::move(extended);
+}
+
+void CNNNetwork::addPreprocessing(const std::string& input, ElementType type,
+                                  const PartialShape& shape,
+                                  const std::vector<ProcessingStep>& steps) {
+  const std::size_t index = RequirePort(inputs(), input, "input");
+  CheckShape(model_->inputs[index], shape);
+  auto extended = std::make_shared<graph::Model>(*model_);
+  PrependSteps(*extended, index, type, shape, steps);
+  graph::InferOutputs(*extended);
+  model_ = std::move(extended);
+}
+
+void CNNNetwork::addPostprocessing(const std::string& output,
+                                   const std::vector<ProcessingStep>& steps) {
+  const std::size_t index = RequirePort(outputs(), output, "output");
+  auto extended = std::make_shared<graph::Model>(*model_);
+  AppendSteps(*extended, index, steps);
   graph::InferOutputs(*extended);
   model_ = std::move(extended);
 }

@@ -24,7 +24,8 @@ std::vector<TensorInfo> Describe(const std::vector<graph::Port>& ports) {
                     {port.name},
                     port.type,
                     port.shape.value_or(PartialShape()),
-                    port.shape.has_value()};
+                    port.shape.has_value(),
+                    port.layout};
     for (const std::string& alias : port.aliases) {
       if (!std::ranges::count(info.names, alias)) info.names.push_back(alias);
     }

@@ -62,6 +62,7 @@ struct Port {
   ElementType type = ElementType::f32;
   std::optional<PartialShape> shape;  ///< absent if even the rank is unknown
   std::vector<std::string> symbols;   ///< ONNX's names of dynamic extents, by axis; may be empty
+  std::string layout;                 ///< as TensorInfo's
 };
 
 /// What a reader makes of a file, before shapes are known. Copies share the nodes, so changing a

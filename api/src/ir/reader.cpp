@@ -173,6 +173,8 @@ void Importer::DeclareInput(const LayerEntry& layer, TensorId tensor) {
     throw Unsupported(fmt::format("The input '{}' has 4 bits, which only weights may", port.name));
   }
   port.shape = DeclaredShape(layer);
+  const Xml notes = layer.outputs[0].child("rt_info");
+  port.layout = notes.find_child_by_attribute("name", "layout").attribute("layout").value();
   model_.inputs.push_back(std::move(port));
 }
 
