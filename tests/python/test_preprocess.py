@@ -149,6 +149,10 @@ def test_the_layout_in_an_ir_file_is_the_models(ov, openvino, magnitude, tmp_pat
     assert built(ov, tmp_path / "named.xml", describe).input().shape == [2, 6, 8, 3]
 
 
+def test_a_postprocessed_output_is_not_added_again(ov, magnitude):
+    assert built(ov, magnitude, outputs).add_outputs("y") == []
+
+
 def test_steps_are_estimated_partitioned_and_exported(ov, magnitude, device):
     core = ov.Core()
     model = built(ov, magnitude, camera_frame)

@@ -216,7 +216,11 @@ void PrependSteps(graph::Model& model, std::size_t input, ElementType type,
 void AppendSteps(graph::Model& model, std::size_t output,
                  const std::vector<ProcessingStep>& steps) {
   std::vector<graph::SourceTensor> tensors = *model.tensors;
-  const auto nodes = Chain(model.outputs.at(output), tensors, "postprocess").Write(steps);
+  graph::Port& port = model.outputs.at(output);
+  const TensorId given = port.tensor;
+  const auto nodes = Chain(port, tensors, "postprocess").Write(steps);
+  // Or else addOutput would make a second output of the same name.
+  std::swap(tensors[given].names, tensors[port.tensor].names);
   Replace(model, *model.nodes, nodes, std::move(tensors));
 }
 
