@@ -1,8 +1,8 @@
 """The rules of the IR format, and what can be done with a network once it is read."""
 
 import json
-import os
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -13,6 +13,12 @@ from onnx_builders import normal
 
 X = normal(2, 3)
 WEIGHT = normal(2, 3, seed=1)
+# A child starts with its parent's peak memory, so a small process stands between.
+PRINT_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+"""
 
 
 @pytest.fixture
@@ -177,9 +183,10 @@ def test_a_large_model_is_estimated_without_reading_its_weights(cli, tmp_path):
     with path.with_suffix(".bin").open("wb") as weights:
         weights.truncate(count * size)
     command = [cli.path, "estimate", path, "-d", cli.device, "--precision", "f16", "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        report = json.load(process.stdout)
-        usage = os.wait4(process.pid, 0)[2]
+    done = subprocess.run(
+        [sys.executable, "-c", PRINT_PEAK, *command], capture_output=True, check=True
+    )
+    report, peak_kib = json.loads(done.stdout), int(done.stderr.split()[-1])
     assert count * size <= report["device"]["breakdown"]["weights"] <= 1.01 * count * size
     # A page that is read counts as resident, and one weight alone has 512 MiB.
-    assert usage.ru_maxrss << 10 < size
+    assert peak_kib << 10 < size
