@@ -22,6 +22,7 @@ from .command import BenchmarkError, Tonnage
 EXTRAS = ["products", "families", "start", "adapt"]
 # What GPUs without Hopper's instructions, and without any tensor cores, run in f16.
 FAMILIES = ["mma", "portable"]
+CPU_ROUNDS = 5
 RESULTS_VERSION = 1
 
 
@@ -96,7 +97,8 @@ class Benchmark:
 
         note("Timing the peers")
         timer = peers.time_on_gpu if self.on_gpu else peers.time_on_cpu
-        jobs = [(case, self.tonnage.seconds) for case in everything]
+        # On a CPU this only saves their outputs, and `middle_round` times them.
+        jobs = [(case, self.tonnage.seconds if self.on_gpu else 0.0) for case in everything]
         # Idle CPU runtimes keep their threads spinning for a while, so they run alone.
         theirs = processes.run_in_turns(timer, jobs, self.jobs if self.on_gpu else 1)
 
@@ -112,7 +114,10 @@ class Benchmark:
         note("Timing Tonnage")
         for case, figures, error in zip(self.cases, theirs, errors, strict=False):
             row = self.describe(case) | {"flops": flops[case.network] * case.batch, "error": error}
-            row |= {"peers": figures, "tonnage": self.tonnage.measure(case)}
+            if self.on_gpu:
+                row |= {"peers": figures, "tonnage": self.tonnage.measure(case, self.on_gpu)}
+            else:
+                row |= self.middle_round(case)
             if case in self.forced:
                 row["families"] = {name: each.device_ms(case) for name, each in forced.items()}
             results["rows"].append(row)
@@ -120,6 +125,15 @@ class Benchmark:
             results["start"] = self.tonnage.start_seconds(case)
         for case in self.adapt:
             results["adapt"].append(self.describe(case) | self.within_budget(case))
+
+    def middle_round(self, case: Case) -> dict[str, Any]:
+        """A shared CPU's speed drifts, so the runtimes take turns, and the median ratio counts."""
+        rounds = []
+        for _ in range(CPU_ROUNDS):
+            (theirs,) = processes.run_in_turns(peers.time_on_cpu, [(case, self.tonnage.seconds)], 1)
+            rounds.append({"peers": theirs, "tonnage": self.tonnage.measure(case, self.on_gpu)})
+        rounds.sort(key=lambda each: each["peers"]["ONNX Runtime"]["ms"] / each["tonnage"]["ms"])
+        return rounds[len(rounds) // 2]
 
     @staticmethod
     def describe(case: Case) -> dict[str, Any]:

@@ -69,14 +69,15 @@ class Tonnage:
     def estimate(self, case: Case) -> Any:
         return self.call("estimate", *self._model(case, with_inputs=False))["networks"][0]
 
-    def measure(self, case: Case) -> dict[str, Any]:
-        """Times with data on the device and in host memory. The latter's peak includes the data."""
+    def measure(self, case: Case, on_gpu: bool) -> dict[str, Any]:
+        """Times with data in host memory, whose peak includes it, and on a GPU on the device."""
         from_host = self.bench(case)
         network = from_host["networks"][0]
         weights = network["breakdown"]["weights"]
+        host_ms = from_host["latency_ms"]["median"]
         return {
-            "ms": self.device_ms(case),
-            "host_ms": from_host["latency_ms"]["median"],
+            "ms": self.device_ms(case) if on_gpu else host_ms,
+            "host_ms": host_ms,
             "launches": network["plan"]["launches"],
             "weights": weights,
             "beyond_weights": network["device_bytes"] - weights,
