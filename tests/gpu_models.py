@@ -79,6 +79,11 @@ class Model:
         return session.run(None, self.inputs)
 
 
+def assert_close(outputs, expected, tolerance):
+    for index, (got, want) in enumerate(zip(outputs, expected, strict=True)):
+        assert np.linalg.norm(got - want) < tolerance * np.linalg.norm(want), f"output {index}"
+
+
 def known_tiles(root, kernels):
     """(kernel, sizes) for each of these kernels' rows in the plugin's table."""
     table = json.loads((root / "plugin" / "tuning" / "tiles.json").read_text())

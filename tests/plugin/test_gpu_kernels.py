@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gpu_models import Model, config_flags, kernels_of, known_tiles, tuning_text
+from gpu_models import Model, assert_close, config_flags, kernels_of, known_tiles, tuning_text
 
 FAMILIES = {
     "gemm_tiled": "portable",
@@ -95,11 +95,6 @@ def references(cli, tmp_path_factory):
 @pytest.fixture(scope="module")
 def profile(cli):
     return cli.json("devices")["devices"][0]
-
-
-def assert_close(outputs, expected, tolerance):
-    for index, (got, want) in enumerate(zip(outputs, expected, strict=True)):
-        assert np.linalg.norm(got - want) < tolerance * np.linalg.norm(want), f"output {index}"
 
 
 def variants():

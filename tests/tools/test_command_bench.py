@@ -97,7 +97,7 @@ def test_perf_counts_keep_transfers_apart_and_device_memory_has_none(cli, model)
     def transfers(report):
         return [layer["type"] for layer in report["layers"] if layer["kernel"] == "transfer"]
 
-    report = cli.json("bench", "-m", model, "-niter", "3", "-pc")
+    report = cli.json("bench", "-m", model, "-niter", "3", "-pc", "-c", "ENABLE_CHAINS=NO")
     assert len(report["layers"]) - len(transfers(report)) == plan(report)["launches"]
     total_us = sum(layer["time_us"] for layer in report["layers"])
     assert report["compute_ms"] + report["transfer_ms"] == pytest.approx(total_us / 1000)

@@ -85,6 +85,7 @@ struct MemoryPlan {
   std::uint64_t arena_lower_bound = 0;  ///< the most bytes live at once
   std::vector<LayerMemory> layers;
   std::vector<ArenaTensor> tensors;
+  std::int64_t launches = 0;  ///< fewer than the layers where some share one, in a chain
 };
 
 /// What a network would hold once loaded, with its requests created and run.

@@ -45,7 +45,8 @@ void BindPlan(nb::module_& module) {
       .def_ro("arena_bytes", &MemoryPlan::arena_bytes)
       .def_ro("arena_lower_bound", &MemoryPlan::arena_lower_bound)
       .def_ro("layers", &MemoryPlan::layers)
-      .def_ro("tensors", &MemoryPlan::tensors);
+      .def_ro("tensors", &MemoryPlan::tensors)
+      .def_ro("launches", &MemoryPlan::launches);
 }
 
 }  // namespace

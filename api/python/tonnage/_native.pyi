@@ -38,6 +38,7 @@ class MemoryPlan:
     arena_lower_bound: int
     layers: list[LayerMemory]
     tensors: list[ArenaTensor]
+    launches: int
 
 class MemoryFigures:
     name: str

@@ -61,20 +61,28 @@ INLINE void store_rows(global uchar* out, int stride, int available, const float
   }
 }
 
-kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void ENTRY(ATTENTION_PARAMETERS) {
-  local uchar memory[TILE_QUERIES * PITCH + 4 * KEY_BYTES] __attribute__((aligned(1024)));
-  begin_kernel();
+// One head of one batch.
+typedef struct {
+  global const uchar *q, *k, *v;
+  global uchar* out;
+  int q_token, k_token, v_token, out_token;
+  Mask mask;
+  int queries, keys;
+  float scale;
+} Head;
+
+// The first ITEMS work-items of a group do the tile of queries that starts at `group_query`.
+INLINE void attend(const Head* head, int group_query, local uchar* memory) {
+  const int queries = head->queries, keys = head->keys;
   const uint query_tile = LOCAL_ADDRESS(memory), stages = query_tile + TILE_QUERIES * PITCH;
   const int lane = get_local_id(0) % 32, warp = same_in_warp(get_local_id(0) / 32);
   const int team_row = warp * 16 / TEAM_QUERIES * TEAM_QUERIES;
-  const int group_query = get_group_id(0) * TILE_QUERIES, warp_query = group_query + warp * 16;
-  global const uchar *k = HEAD_OF(k), *v = HEAD_OF(v);
-  const Mask mask = ATTENTION_MASK;
+  const int warp_query = group_query + warp * 16;
 
-  copy_tile(query_tile, HEAD_OF(q) + 2L * group_query * q_token, q_token, TILE_QUERIES,
+  copy_tile(query_tile, head->q + 2L * group_query * head->q_token, head->q_token, TILE_QUERIES,
             queries - group_query);
-  copy_tile(stages, k, k_token, TILE_KEYS, keys);
-  copy_tile(stages + KEY_BYTES, v, v_token, TILE_KEYS, keys);
+  copy_tile(stages, head->k, head->k_token, TILE_KEYS, keys);
+  copy_tile(stages + KEY_BYTES, head->v, head->v_token, TILE_KEYS, keys);
   commit_copies();
 
   float sums[DEPTH * 8], peaks[2] = {-FLT_MAX, -FLT_MAX}, totals[2] = {0, 0};
@@ -82,12 +90,13 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void ENTRY(ATTENTION_P
   NO_UNROLL for (int first = 0, stage = 0; first < keys; first += TILE_KEYS, stage ^= 1) {
     WAIT_FOR_COPIES(0);
     publish_copies();
-    barrier(CLK_LOCAL_MEM_FENCE);
+    SYNC_ON(0, ITEMS);
     const int next = first + TILE_KEYS;
     if (next < keys) {
       const uint to = stages + (stage ^ 1) * 2 * KEY_BYTES;
-      copy_tile(to, k + 2L * next * k_token, k_token, TILE_KEYS, keys - next);
-      copy_tile(to + KEY_BYTES, v + 2L * next * v_token, v_token, TILE_KEYS, keys - next);
+      copy_tile(to, head->k + 2L * next * head->k_token, head->k_token, TILE_KEYS, keys - next);
+      copy_tile(to + KEY_BYTES, head->v + 2L * next * head->v_token, head->v_token, TILE_KEYS,
+                keys - next);
       commit_copies();
     }
     if (group_query + team_row >= queries) continue;
@@ -98,12 +107,13 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void ENTRY(ATTENTION_P
     multiply_keys(scores, query_tile + PLACE((uint)team_row, 0, TILE_QUERIES), tile);
     if (TEAM_QUERIES == 16 || warp_query < queries) {
       // Without a mask the scale, which is positive, can wait for the exponent.
-      const float early_scale = MASKED ? scale : 1, factor = (MASKED ? 1 : scale) * M_LOG2E_F;
+      const float early_scale = MASKED ? head->scale : 1;
+      const float factor = (MASKED ? 1 : head->scale) * M_LOG2E_F;
       if (MASKED || next > keys) {
         UNROLL for (int i = 0; i < KEY_BLOCKS * 8; ++i) {
           const int row = min(warp_query + lane / 4 + i / 2 % 2 * 8, queries - 1);
           const int key = first + i / 4 * 8 + lane % 4 * 2 + i % 2;
-          scores[i] = score_of(scores[i], early_scale, mask, row, key, keys);
+          scores[i] = score_of(scores[i], early_scale, head->mask, row, key, keys);
         }
       }
       UNROLL for (int row = 0; row < 2; ++row) {
@@ -118,6 +128,16 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void ENTRY(ATTENTION_P
     }
     multiply_values(sums, weights, tile + KEY_BYTES);
   }
-  store_rows(HEAD_OF(out) + 2L * warp_query * out_token, out_token, queries - warp_query, sums,
-             totals, memory);
+  store_rows(head->out + 2L * warp_query * head->out_token, head->out_token, queries - warp_query,
+             sums, totals, memory);
 }
+
+#ifndef CHAINED
+kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void ENTRY(ATTENTION_PARAMETERS) {
+  local uchar memory[TILE_QUERIES * PITCH + 4 * KEY_BYTES] __attribute__((aligned(1024)));
+  begin_kernel();
+  const Head head = {HEAD_OF(q), HEAD_OF(k), HEAD_OF(v), HEAD_OF(out), q_token, k_token, v_token,
+                     out_token, ATTENTION_MASK, queries, keys, scale};
+  attend(&head, get_group_id(0) * TILE_QUERIES, memory);
+}
+#endif

@@ -7,9 +7,9 @@
 #define PLACE(row, chunk, rows) \
   (((chunk) / 8 * (rows) + (row)) * 128 + ((chunk) % 8 ^ (row) % 8) * 16)
 
-DEFINE_WGMMA(TILE_KEYS)
+DEFINE_WGMMA(wgmma, TILE_KEYS)
 
-INLINE void begin_kernel(void) { KEEP_RESIDENT(RESIDENT); }
+#define begin_kernel() KEEP_RESIDENT(RESIDENT)
 INLINE void publish_copies(void) { fence_async_proxy(); }
 
 INLINE void multiply_keys(float scores[KEY_BLOCKS * 8], uint queries, uint tile) {

@@ -22,7 +22,7 @@
 #define RING_BYTES (STAGES * (STAGE_BYTES + 16))
 #define SINK_BYTES 128
 
-DEFINE_WGMMA(TILE_N)
+DEFINE_WGMMA(wgmma, TILE_N)
 
 typedef struct {
   uint base, stage, parity;

@@ -11,15 +11,15 @@
 #define SET_REGISTERS(way, count) \
   asm volatile(HOPPER("setmaxnreg." #way ".sync.aligned.u32 %0;")::"n"(count))
 
-// Two warpgroups take turns through the barriers 1 and 2; OpenCL's own is 0.
+// Two warpgroups take turns through the barriers 1 and 2.
 INLINE void wait_for_turn(int team) {
-  if (team == 0) asm volatile("bar.sync 1, 256;" ::: "memory");
-  else asm volatile("bar.sync 2, 256;" ::: "memory");
+  if (team == 0) SYNC_ON(1, 256);
+  else SYNC_ON(2, 256);
 }
 
 INLINE void give_turn(int team) {
-  if (team == 0) asm volatile("bar.arrive 1, 256;" ::: "memory");
-  else asm volatile("bar.arrive 2, 256;" ::: "memory");
+  if (team == 0) ARRIVE_AT(1, 256);
+  else ARRIVE_AT(2, 256);
 }
 
 // A barrier in local memory completes a phase when its arrivals, and the bytes it expects, are in.
@@ -98,10 +98,10 @@ INLINE ulong tile_descriptor(uint at) {
   SLOTS_FOR_224 ",%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129"
 #define QUOTE(a) #a
 
-// Defines wgmma, which starts sums[64 x n] += a[64 x 16] * w[n x 16] for a warpgroup of 128
+// Defines `name`, which starts sums[64 x n] += a[64 x 16] * w[n x 16] for a warpgroup of 128
 // work-items. The descriptors pose as outputs so that their operand numbers do not depend on n.
-#define DEFINE_WGMMA(n)                                                                   \
-  INLINE void wgmma(float* sums, ulong a, ulong w) {                                      \
+#define DEFINE_WGMMA(name, n)                                                             \
+  INLINE void name(float* sums, ulong a, ulong w) {                                       \
     asm volatile(HOPPER("wgmma.mma_async.sync.aligned.m64n" QUOTE(n) "k16.f32.f16.f16 {"  \
                         CAT(SLOTS_FOR_, n) "}, %0, %1, 1, 1, 1, 0, 0;")                   \
                  : "+l"(a), "+l"(w), CAT(SUMS_FOR_, n)(sums));                            \

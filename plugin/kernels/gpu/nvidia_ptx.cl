@@ -73,4 +73,8 @@ INLINE float fast_exp2(float x) {
   return result;
 }
 
+// Waits until `count` work-items have reached barrier `id`. OpenCL's own is 0.
+#define SYNC_ON(id, count) asm volatile("bar.sync %0, %1;" ::"n"(id), "n"(count) : "memory")
+#define ARRIVE_AT(id, count) asm volatile("bar.arrive %0, %1;" ::"n"(id), "n"(count) : "memory")
+
 INLINE void sync_warp(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }

@@ -18,7 +18,7 @@ Network::Network(runtime::Engine& engine, NetworkPlan plan, const ProgressCallba
       owner_{engine.ledger(),
              engine.ledger().Open(plan_.compiler.model().name, plan_.settings.budget)},
       weights_(engine, account()),
-      kernels_(engine, plan_.settings.cache_directory),
+      kernels_(engine, plan_.settings.cache_directory, plan_.AllowsChains()),
       streams_(engine, account(), plan_),
       dispatcher_(plan_.settings.streams) {
   runtime::Reservation reservation;
@@ -46,6 +46,7 @@ LoadedStagePtr Network::LoadStage(StageNodePtr node) {
   const Stage& stage = loaded->node->stage;
   kernels_.Build({&stage}, {});
   loaded->launches = kernels_.Prepare(stage);
+  loaded->chain_program = kernels_.ChainProgram(stage);
   loaded->uploads.resize(stage.steps.size());
   for (std::size_t i = 0; i < stage.steps.size(); ++i) {
     const auto* upload = std::get_if<Upload>(&stage.steps[i].action);
@@ -92,7 +93,7 @@ MemoryPlan Network::Plan() const {
   StageNodePtr node = plan_.LargestStage();
   const StageNodePtr late = stages_.Largest();
   if (!node || (late && ArenaBytes(late->stage) > ArenaBytes(node->stage))) node = late;
-  return plan_.Report(node.get());
+  return plan_.Report(node.get(), node && kernels_.ChainProgram(node->stage));
 }
 
 void Network::ResetPeakMemory() { engine_.ledger().ResetPeaks(account()); }

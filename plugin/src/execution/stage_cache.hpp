@@ -13,6 +13,7 @@ namespace tonnage::plugin {
 struct LoadedStage {
   StageNodePtr node;
   std::vector<ReadyLaunch> launches;  ///< by step
+  runtime::ProgramPtr chain_program;  ///< null if it runs step by step
   std::vector<Bytes> uploads;         ///< by step
   std::vector<WeightLocation> weights;
   StreamingSchedule schedule;

@@ -120,6 +120,7 @@ void EnqueueStep(const LoadedStage& stage, std::size_t index, Stream& stream, Pr
     return;
   }
   const ReadyLaunch& ready = stage.launches[index];
+  if (!ready.launch) return;  // Its chain has run it.
   const Launch& launch = *ready.launch;
   if (!launch.global[0] || !launch.global[1] || !launch.global[2]) return;
   const bool fell_back = &launch != &std::get<Launch>(step.action);
@@ -141,13 +142,19 @@ void EnqueueStage(const LoadedStage& stage, Stream& stream, Profiler& profiler,
                   const std::atomic<bool>& cancelled) {
   PlaceWeightsAndArena(stage, stream);
   stream.places.NoteChanges(stage.node);
+  stream.chains.Begin(stage, stream.places);
   WeightSender sender(stage, stream, profiler);
   Pacer pacer(stream);
   const std::vector<Step>& steps = stage.node->stage.steps;
+  const std::vector<Chain>& chains = stage.node->stage.chains;
+  auto chain = stage.chain_program ? chains.begin() : chains.end();
   for (std::size_t i = 0; i < steps.size(); ++i) {
     ThrowIfCancelled(cancelled);
     try {
       sender.BeforeStep(static_cast<int>(i));
+      if (chain != chains.end() && chain->first_step == i) {
+        stream.chains.Enqueue(stage, *chain++, stream.places, profiler);
+      }
       EnqueueStep(stage, i, stream, profiler);
       pacer.AfterStep(steps[i]);
     } catch (const DeviceError& error) {

@@ -110,4 +110,9 @@ KernelCall& KernelCall::Fallback(KernelCall call) {
   return *this;
 }
 
+KernelCall& KernelCall::Chainable(std::optional<LinkCall> link) {
+  link_ = std::move(link);
+  return *this;
+}
+
 }  // namespace tonnage::plugin

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lowering/link_call.hpp"
 #include "lowering/tensor.hpp"
 #include "plan/stage.hpp"
 
@@ -40,6 +41,8 @@ class KernelCall {
   KernelCall& Flops(std::uint64_t flops);
   /// Runs instead if this one does not build. It may use only this call's buffers.
   KernelCall& Fallback(KernelCall call);
+  /// Offers to run as part of a chain instead, if there is a link.
+  KernelCall& Chainable(std::optional<LinkCall> link);
 
  private:
   friend class StageBuilder;
@@ -52,6 +55,7 @@ class KernelCall {
   std::array<std::int64_t, 3> group_size_ = {1, 1, 1};
   std::uint64_t flops_ = 0;
   std::shared_ptr<const KernelCall> fallback_;
+  std::optional<LinkCall> link_;
 };
 
 }  // namespace tonnage::plugin

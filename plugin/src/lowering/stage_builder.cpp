@@ -204,11 +204,25 @@ void StageBuilder::Emit(const KernelCall& call) {
     if (!repeated) bytes += DistinctBytes(*tensor);
     last_arguments_.push_back(*tensor);
   }
+  if (call.link_) chains_.Offer(stage_.steps.size(), *call.link_);
   stage_.steps.push_back({std::move(launch), layer_, call.label_, call.flops_, bytes});
 }
 
+void StageBuilder::AddChains() {
+  layer_ = std::make_shared<const graph::Layer>(graph::Layer{"chains", "State"});
+  const int state = Allocate(ElementType::u8, {sizeof(ChainState)}, true).storage;
+  // Live throughout, so that it is still zero at the next run.
+  storages_.Use(state, 0);
+  storages_.Use(state, static_cast<int>(stage_.steps.size()) - 1);
+  stage_.chain_state = {Space::kArena, state};
+  if (auto program = chains_.Build(stage_)) stage_.chain_program = Intern(std::move(*program));
+}
+
 Stage StageBuilder::Finish() {
+  stage_.dynamic = options_.dynamic;
+  if (chains_.MayChain()) AddChains();
   storages_.Plan(device_.max_allocation, options_, stage_);
+  if (stage_.chain_program) ResolveAddress(stage_.chain_state, storages_);
   for (Step& step : stage_.steps) {
     if (auto* upload = std::get_if<Upload>(&step.action)) {
       ResolveAddress(upload->to, storages_);

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "lowering/chain_builder.hpp"
 #include "lowering/kernel_call.hpp"
 #include "lowering/storage.hpp"
 #include "plan/compile.hpp"
@@ -41,6 +42,7 @@ class StageBuilder {
   Address AddressOfConstant(const Tensor& tensor);
   Launch MakeLaunch(const KernelCall& call);
   std::shared_ptr<const Program> Intern(Program program);
+  void AddChains();
 
   const runtime::DeviceInfo& device_;
   const CompileOptions& options_;
@@ -49,6 +51,7 @@ class StageBuilder {
   /// Until Finish, the index of an arena address is that of a storage.
   Stage stage_;
   StorageTable storages_;
+  ChainBuilder chains_;
   std::vector<Tensor> last_arguments_;
   std::unordered_map<std::uint64_t, Address> constants_;
   std::unordered_map<std::uint64_t, std::shared_ptr<const Program>> programs_;

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "ops/gemm.hpp"
+#include "ops/gpu/links.hpp"
 #include "tuning/tile_choice.hpp"
 
 namespace tonnage::plugin {
@@ -83,6 +84,7 @@ void LowerDepthwise(Lowering& lowering, const GemmProblem& problem) {
       .Int(channels)
       .Int(items);
   problem.epilogue.AddTo(call, problem.out, 16);
+  call.Chainable(DepthwiseLink(lowering, in, w, problem.out, conv, problem.epilogue));
   lowering.Launch(call.Flops(problem.Flops()));
 }
 

@@ -2,6 +2,7 @@
 
 #include "graph/ops.hpp"
 #include "lowering/lowering.hpp"
+#include "ops/gpu/links.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -46,6 +47,12 @@ void LowerPool(Lowering& lowering, const graph::ops::Pool& op) {
   }
   add_axes(op.window.pads_before, 0);
   add_axes(op.window.pads_after, 0);
+  if (op.pooling == graph::ops::Pooling::kMax && op.kernel.size() == 2) {
+    const auto pair = [](const Shape& values) { return ConvGeometry::Pair{values[0], values[1]}; };
+    call.Chainable(MaxPoolLink(lowering, in, out,
+                               {pair(op.kernel), pair(op.window.strides), pair(op.window.dilations),
+                                pair(op.window.pads_before), pair(op.output)}));
+  }
   lowering.Launch(call.Int(channels).Int(items).Items(items));
 }
 

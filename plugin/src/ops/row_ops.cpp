@@ -4,6 +4,7 @@
 
 #include "graph/ops.hpp"
 #include "lowering/epilogue.hpp"
+#include "ops/gpu/links.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
@@ -78,6 +79,7 @@ void LowerNormalize(Lowering& lowering, const graph::ops::Normalize& op) {
   call.Define("CENTRE", op.centre).Buffer("in", in).Long(in.strides[0]).Buffer("out", out);
   sharing.AddTo(call);
   epilogue.AddTo(call.Float(op.epsilon), out, 16);
+  call.Chainable(NormalizeLink(lowering, in, out, op.centre, op.epsilon, epilogue));
   lowering.Launch(call.Label("normalize"));
   lowering.AllowInPlace(out, in);
   lowering.SetOutput(0, lowering.Reshaped(out, lowering.OutputType().shape));

@@ -14,6 +14,7 @@ struct CompileOptions {
   bool fuse = true;                          ///< ENABLE_FUSION
   bool reuse_memory = true;                  ///< ENABLE_MEMORY_REUSE
   bool allow_wgmma = true;                   ///< ENABLE_WGMMA
+  bool allow_chains = true;                  ///< ENABLE_CHAINS
   /// FORCE_KERNELS, comma-separated: families to use wherever they apply, such as "reference".
   std::vector<std::string> forced_kernels;
   /// Tile and work-group sizes by name, from TUNING, TUNING_FILE and the environment.

@@ -62,7 +62,7 @@ DeviceEstimate Estimate(const std::vector<std::shared_ptr<const graph::Model>>& 
     one.fits = added <= room.Available({}) &&
                one.device_bytes <= settings.budget.value_or(UINT64_MAX) &&
                plan.LargestBlock() <= settings.max_allocation;
-    one.plan = plan.Report(plan.LargestStage().get());
+    one.plan = plan.Report(plan.LargestStage().get(), plan.AllowsChains());
     room.Take(added);
 
     all.device.exact = all.device.exact && one.exact;

@@ -87,6 +87,15 @@ void DescribeArena(const Stage& stage, MemoryPlan& report) {
   }
 }
 
+void DescribeChains(const Stage& stage, MemoryPlan& report) {
+  for (const Chain& chain : stage.chains) {
+    report.launches -= static_cast<std::int64_t>(chain.links.size()) - 1;
+    for (std::size_t i = 0; i < chain.links.size(); ++i) {
+      report.layers[chain.first_step + i].kernel = chain.links[i].kernel;
+    }
+  }
+}
+
 }  // namespace
 
 void Merge(ScratchLayout& into, const ScratchLayout& other) {
@@ -217,7 +226,7 @@ StageNodePtr NetworkPlan::LargestStage() const {
   return largest != tree.nodes.end() && (*largest)->reserves_memory ? *largest : nullptr;
 }
 
-MemoryPlan NetworkPlan::Report(const StageNode* node) const {
+MemoryPlan NetworkPlan::Report(const StageNode* node, bool chained) const {
   MemoryPlan report{.precision = std::string(ToString(settings.compile.precision)),
                     .streams = settings.streams,
                     .requests = settings.Requests(),
@@ -225,7 +234,10 @@ MemoryPlan NetworkPlan::Report(const StageNode* node) const {
                     .partition_rows = arrangement.rows,
                     .streamed_weight_bytes = streamed_weights.size,
                     .adaptations = adaptations};
-  if (node) DescribeArena(node->stage, report);
+  if (!node) return report;
+  DescribeArena(node->stage, report);
+  report.launches = static_cast<std::int64_t>(report.layers.size());
+  if (chained) DescribeChains(node->stage, report);
   return report;
 }
 

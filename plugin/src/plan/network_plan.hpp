@@ -73,7 +73,9 @@ struct NetworkPlan {
   /// The node with the largest arena, or null.
   StageNodePtr LargestStage() const;
   /// `node` gives the layers and tensors, and may be null.
-  MemoryPlan Report(const StageNode* node) const;
+  MemoryPlan Report(const StageNode* node, bool chained) const;
+  /// Streamed weights arrive between launches, so each step then needs its own.
+  bool AllowsChains() const { return streamed_weights.size == 0; }
 
   const runtime::DeviceInfo& device() const { return compiler.device(); }
 

@@ -153,6 +153,8 @@ const Key kKeys[] = {
     {"ENABLE_MEMORY_REUSE", [](Settings& s, const Entry& e) { s.compile.reuse_memory = e.Flag(); },
      "YES"},
     {"ENABLE_WGMMA", [](Settings& s, const Entry& e) { s.compile.allow_wgmma = e.Flag(); }, "YES"},
+    {"ENABLE_CHAINS", [](Settings& s, const Entry& e) { s.compile.allow_chains = e.Flag(); },
+     "YES"},
     {"FORCE_KERNELS", ParseForcedKernels, ""},
     {"TUNING", ReadApart, ""},
     {"TUNING_FILE", ReadApart, ""},

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "graph/graph.hpp"
+#include "plan/chain.hpp"
 
 namespace tonnage::plugin {
 
@@ -80,6 +81,12 @@ struct Stage {
   std::vector<Step> steps;
   std::vector<graph::Constant> weights;  ///< in order of first use, with distinct keys
   graph::TensorTypes inputs, outputs;
+  bool dynamic = false;  ///< stages for other shapes will follow
+
+  /// In order. Running their steps one by one instead has the same effect.
+  std::vector<Chain> chains;
+  std::shared_ptr<const Program> chain_program;  ///< null if no shape has a use for it
+  Address chain_state;                           ///< a ChainState that nothing else writes
 
   std::vector<std::uint64_t> arena_blocks;  ///< sizes; one, unless past the largest allocation
   std::uint64_t workspace_bytes = 0;        ///< of the arena; the rest is activations

@@ -92,13 +92,15 @@ TileChoice::TileChoice(const Lowering& lowering, std::string_view kernel, std::s
   }
 }
 
+std::string TileChoice::Label() const { return name_ + " " + Describe(sizes_); }
+
 void TileChoice::AddTo(KernelCall& call) const {
   for (const auto& [name, value] : sizes_) {
     std::string macro = name;
     std::ranges::transform(macro, macro.begin(), [](unsigned char c) { return std::toupper(c); });
     call.Define(macro, value);
   }
-  call.Label(name_ + " " + Describe(sizes_));
+  call.Label(Label());
 }
 
 }  // namespace tonnage::plugin

@@ -31,7 +31,9 @@ class TileChoice {
              const Demand& demand);
 
   const Sizes& sizes() const { return sizes_; }
-  /// Defines each size in capitals, and labels the call "kernel@shape size=value,...".
+  /// "kernel@shape size=value,..."
+  std::string Label() const;
+  /// Defines each size in capitals, and labels the call.
   void AddTo(KernelCall& call) const;
 
  private:

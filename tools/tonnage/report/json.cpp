@@ -45,7 +45,7 @@ Json DescribePlan(const MemoryPlan& plan, bool with_layers) {
   Json json = {{"precision", plan.precision},
                {"streams", plan.streams},
                {"requests", plan.requests},
-               {"launches", plan.layers.size()},
+               {"launches", plan.launches},
                {"arena_bytes", plan.arena_bytes},
                {"arena_lower_bound", plan.arena_lower_bound},
                {"partitions", plan.partitions},

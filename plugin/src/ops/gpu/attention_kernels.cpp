@@ -1,8 +1,11 @@
 // The three attention kernels for GPUs: when each runs, and which sizes it can be built with.
 #include <fmt/core.h>
 
+#include <bit>
+
 #include "ops/attention.hpp"
 #include "ops/gpu/gpu_gemm.hpp"
+#include "ops/gpu/links.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -111,6 +114,43 @@ AttentionProblem Aligned(const Kernel& kernel, Lowering& lowering, AttentionProb
   return problem;
 }
 
+bool SharesMask(const Lowering& lowering, const AttentionProblem& problem) {
+  return problem.mask && problem.mask->strides[2] == 0 && !lowering.options().dynamic;
+}
+
+/// For the kernels on attention_tensor_core.cl.
+std::optional<LinkCall> LinkOf(const Kernel& kernel, const Lowering& lowering,
+                               const AttentionProblem& problem) {
+  constexpr std::int64_t kTileQueries = 64;
+  constexpr std::int64_t kWidestHead = 128;
+  const Shape& shape = problem.q.shape;
+  if (!CanChain(lowering) || shape[3] > kWidestHead) return std::nullopt;
+
+  // As few steps as the registers allow, with the least padding.
+  const std::int64_t most_keys = shape[3] > 64 ? 64 : 128, keys = problem.k.shape[2];
+  const std::int64_t tile_keys =
+      lowering.options().dynamic ? 64 : RoundUp(CeilDiv(keys, CeilDiv(keys, most_keys)), 16);
+  const Tensor mask = problem.mask.value_or(problem.out);
+  LinkCall link = {.kind = "ATTENTION",
+                   .files = {"gpu_attention.cl"},
+                   .defines = fmt::format(
+                       "#define HEAD_SIZE {}\n#define TILE_QUERIES {}\n#define TILE_KEYS {}\n"
+                       "#define MASKED {:d}\n#define MASK_SHARED {:d}\n#define mask_TYPE {}\n",
+                       shape[3], kTileQueries, tile_keys, problem.mask.has_value(),
+                       SharesMask(lowering, problem), ToString(mask.type)),
+                   .label = "chain_attention",
+                   .pieces = shape[0] * shape[1] * CeilDiv(shape[2], kTileQueries)};
+  link.files.insert(link.files.end(), kernel.files.begin(), kernel.files.end());
+  link.files.emplace_back("chain_attention.cl");
+  link.is_small = link.pieces <= lowering.device().compute_units;
+  for (const Tensor* tensor : {&problem.q, &problem.k, &problem.v, &problem.out, &mask}) {
+    link.values.insert(link.values.end(), tensor->strides.begin(), tensor->strides.begin() + 3);
+  }
+  const auto scale = std::bit_cast<std::int32_t>(problem.scale);
+  link.values.insert(link.values.end(), {mask.strides[3], shape[2], keys, scale, shape[1]});
+  return link;
+}
+
 KernelCall Call(const Kernel& kernel, const Lowering& lowering, const AttentionProblem& problem) {
   const Shape& shape = problem.q.shape;
   const Shape extents = NominalExtents(lowering, problem);
@@ -137,23 +177,29 @@ KernelCall Call(const Kernel& kernel, const Lowering& lowering, const AttentionP
 
   call.Define("HEAD_SIZE", shape[3])
       .Define("MASKED", problem.mask.has_value())
-      .Define("MASK_SHARED", problem.mask && mask.strides[2] == 0 && !lowering.options().dynamic)
+      .Define("MASK_SHARED", SharesMask(lowering, problem))
       .Groups({CeilDiv(shape[2], choice.sizes().at("tile_queries")), shape[1], shape[0]},
               {demand(choice.sizes()).group_size, 1, 1})
       .Flops(problem.Flops());
   return call;
 }
 
-template <const Kernel& kKernel>
-void Lower(Lowering& lowering, const AttentionProblem& problem) {
-  lowering.Launch(Call(kKernel, lowering, Aligned(kKernel, lowering, problem)));
+void LowerTiled(Lowering& lowering, const AttentionProblem& given) {
+  lowering.Launch(Call(kTiledKernel, lowering, Aligned(kTiledKernel, lowering, given)));
+}
+
+void LowerMma(Lowering& lowering, const AttentionProblem& given) {
+  const AttentionProblem problem = Aligned(kMmaKernel, lowering, given);
+  lowering.Launch(
+      Call(kMmaKernel, lowering, problem).Chainable(LinkOf(kMmaKernel, lowering, problem)));
 }
 
 void LowerWgmma(Lowering& lowering, const AttentionProblem& given) {
   const AttentionProblem problem = Aligned(kWgmmaKernel, lowering, given);
   lowering.Launch(Call(kWgmmaKernel, lowering, problem)
                       .NeedsSm90a()
-                      .Fallback(Call(kMmaKernel, lowering, problem)));
+                      .Fallback(Call(kMmaKernel, lowering, problem))
+                      .Chainable(LinkOf(kWgmmaKernel, lowering, problem)));
 }
 
 int MmaPriority(const Lowering& lowering, const AttentionProblem& problem) {
@@ -175,8 +221,8 @@ int TiledPriority(const Lowering& lowering, const AttentionProblem& problem) {
 }
 
 const AttentionImplementation kWgmma("wgmma", WgmmaPriority, LowerWgmma);
-const AttentionImplementation kMma("mma", MmaPriority, Lower<kMmaKernel>);
-const AttentionImplementation kTiled("portable", TiledPriority, Lower<kTiledKernel>);
+const AttentionImplementation kMma("mma", MmaPriority, LowerMma);
+const AttentionImplementation kTiled("portable", TiledPriority, LowerTiled);
 
 }  // namespace
 }  // namespace tonnage::plugin

@@ -106,8 +106,8 @@ constexpr WeightPacking kTensorCorePacking = {.type = ElementType::f16,
                                               .swizzle = true};
 
 KernelCall MmaCall(const GpuGemm& gemm) {
-  return gemm.Call("gemm_mma.cl", "gemm_mma", {"nvidia_ptx.cl", "gemm_tensor_core.cl"},
-                   MmaResources);
+  return gemm.Call("gemm_mma.cl", "gemm_mma",
+                   {"nvidia_ptx.cl", "gemm_stages.cl", "gemm_tensor_core.cl"}, MmaResources);
 }
 
 void LowerMma(Lowering& lowering, const GemmProblem& problem) {
@@ -116,11 +116,13 @@ void LowerMma(Lowering& lowering, const GemmProblem& problem) {
 
 void LowerWgmma(Lowering& lowering, const GemmProblem& problem) {
   const GpuGemm gemm(lowering, problem, kTensorCorePacking);
-  lowering.Launch(gemm.Call("gemm_wgmma.cl", "gemm_wgmma",
-                            {"nvidia_ptx.cl", "gemm_tensor_core.cl", "hopper_ptx.cl"},
-                            WgmmaResources)
-                      .NeedsSm90a()
-                      .Fallback(MmaCall(gemm)));
+  lowering.Launch(
+      gemm.Call("gemm_wgmma.cl", "gemm_wgmma",
+                {"nvidia_ptx.cl", "gemm_stages.cl", "gemm_tensor_core.cl", "hopper_ptx.cl"},
+                WgmmaResources)
+          .NeedsSm90a()
+          .Fallback(MmaCall(gemm))
+          .Chainable(gemm.Link()));
 }
 
 const GemmImplementation kTiled("portable", TiledPriority, LowerTiled);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "ops/gpu/links.hpp"
+
 namespace tonnage::plugin {
 namespace {
 
@@ -49,15 +51,26 @@ int GpuGemmPriority(const GemmProblem& problem, int priority) {
   return many_tiny_matrices ? kOnlyIfForced : priority;
 }
 
+std::string ShapeName(const GemmProblem& problem, std::int64_t rows) {
+  return fmt::format("{}{}{}x{}x{}", problem.conv ? "conv" : "",
+                     problem.batch > 1 ? fmt::format("{}x", problem.batch) : "", rows, problem.n,
+                     problem.k);
+}
+
+Shape WindowOf(const Tensor& image, std::int64_t channels, const ConvGeometry& conv) {
+  return {image.shape[1],    image.shape[2],   image.strides[0],    image.strides[1],
+          channels,          conv.output[0],   conv.output[1],      conv.kernel[1],
+          conv.strides[0],   conv.strides[1],  conv.pads_before[0], conv.pads_before[1],
+          conv.dilations[0], conv.dilations[1]};
+}
+
 GpuGemm::GpuGemm(Lowering& lowering, GemmProblem problem, WeightPacking packing)
     : lowering_(lowering),
       problem_(std::move(problem)),
       width_(packing.channel_multiple),
       flops_(problem_.Flops()),
       nominal_m_(NominalRows(lowering, problem_.m)) {
-  shape_ = fmt::format("{}{}{}x{}x{}", problem_.conv ? "conv" : "",
-                       problem_.batch > 1 ? fmt::format("{}x", problem_.batch) : "", nominal_m_,
-                       problem_.n, problem_.k);
+  shape_ = ShapeName(problem_, nominal_m_);
   if (problem_.conv) {
     PairPixels();
     AlignImage();
@@ -123,7 +136,7 @@ KernelCall GpuGemm::Call(std::string_view file, std::string_view kernel,
   KernelCall call(file, std::string(kernel));
   choice.AddTo(call);
   AddArguments(call);
-  call.Include("gpu_storage.cl").Include("gpu_gemm.cl");
+  call.Include("gpu_storage.cl").Include("gemm_problem.cl").Include("gpu_gemm.cl");
   for (const std::string_view include : includes) call.Include(include);
 
   // With a count of resident work-groups, each of them loops over tiles.
@@ -137,25 +150,34 @@ KernelCall GpuGemm::Call(std::string_view file, std::string_view kernel,
   return call;
 }
 
-void GpuGemm::AddArguments(KernelCall& call) const {
+std::optional<LinkCall> GpuGemm::Link() const {
+  return HasWideOutput() ? ProductLink(lowering_, problem_, Extents(), Window()) : std::nullopt;
+}
+
+bool GpuGemm::HasWideOutput() const {
+  return problem_.n % width_ == 0 && problem_.column_batch_stride % width_ == 0 &&
+         problem_.out.RowsAlignTo(width_) &&
+         problem_.epilogue.residual.value_or(problem_.out).RowsAlignTo(width_);
+}
+
+Shape GpuGemm::Extents() const {
   const auto& [batch, m, n, k, conv, a, w, out, epilogue, column_batch, decompression] = problem_;
-  const bool wide_output = n % width_ == 0 && column_batch % width_ == 0 &&
-                           out.RowsAlignTo(width_) &&
-                           epilogue.residual.value_or(out).RowsAlignTo(width_);
-  call.Define("CONVOLUTION", conv.has_value()).Define("WIDE_OUTPUT", wide_output);
-  call.Buffer("a", a).Buffer("w", w).Buffer("out", out);
-  epilogue.AddTo(call, out, width_);
-  call.Ints({batch, m, n, k, a.strides[conv ? 3 : 0], a.strides[conv ? 2 : 1],
-             w.shape[0] > 1 ? w.shape[1] : 0, out.strides[0], out.strides[1], column_batch},
-            kExtentsLength);
-  Shape window(kWindowLength, 1);
-  if (conv) {
-    window = {a.shape[1],         a.shape[2],        a.strides[0],         a.strides[1],
-              a.shape[4],         conv->output[0],   conv->output[1],      conv->kernel[1],
-              conv->strides[0],   conv->strides[1],  conv->pads_before[0], conv->pads_before[1],
-              conv->dilations[0], conv->dilations[1]};
-  }
-  call.Ints(window, kWindowLength);
+  const std::int64_t a_batch = a.strides[conv ? 3 : 0], a_row = a.strides[conv ? 2 : 1];
+  const std::int64_t w_batch = w.shape[0] > 1 ? w.shape[1] : 0;
+  return {batch, m, n, k, a_batch, a_row, w_batch, out.strides[0], out.strides[1], column_batch};
+}
+
+Shape GpuGemm::Window() const {
+  if (problem_.conv) return WindowOf(problem_.a, problem_.a.shape[4], *problem_.conv);
+  Shape unused(kWindowLength, 1);
+  return unused;
+}
+
+void GpuGemm::AddArguments(KernelCall& call) const {
+  call.Define("CONVOLUTION", problem_.conv.has_value()).Define("WIDE_OUTPUT", HasWideOutput());
+  call.Buffer("a", problem_.a).Buffer("w", problem_.w).Buffer("out", problem_.out);
+  problem_.epilogue.AddTo(call, problem_.out, width_);
+  call.Ints(Extents(), kExtentsLength).Ints(Window(), kWindowLength);
 }
 
 }  // namespace tonnage::plugin

@@ -20,6 +20,12 @@ bool HasSmallIndices(const Tensor& tensor);
 /// `priority`, or less where the GPU kernels cannot index the problem or would mostly pad it.
 int GpuGemmPriority(const GemmProblem& problem, int priority);
 
+/// "[conv][BATCHx]MxNxK", as tunings name a product of so many rows.
+std::string ShapeName(const GemmProblem& problem, std::int64_t rows);
+
+/// The Window of gemm_problem.cl, on a channels-last image.
+Shape WindowOf(const Tensor& image, std::int64_t channels, const ConvGeometry& conv);
+
 /// A product whose operands are in the form that the kernels on gpu_gemm.cl read.
 class GpuGemm {
  public:
@@ -34,9 +40,15 @@ class GpuGemm {
   KernelCall Call(std::string_view file, std::string_view kernel,
                   std::initializer_list<std::string_view> includes, Resources resources) const;
 
+  /// For weights that are packed for the tensor cores.
+  std::optional<LinkCall> Link() const;
+
  private:
   void PairPixels();
   void AlignImage();
+  bool HasWideOutput() const;
+  Shape Extents() const;
+  Shape Window() const;
   void AddArguments(KernelCall& call) const;
 
   Lowering& lowering_;

@@ -1,0 +1,104 @@
+// A matrix product on a GPU, and where a row of `a` lies.
+//   out[b, m, n] = epilogue(sum over k of a[b, m, k] * w[b, n, k])
+// With CONVOLUTION, `a` is an NHWC image, m counts output pixels and k counts (kh, kw, channel).
+// Strides are in elements, and the host has checked that every index fits an int.
+
+typedef struct {
+  int batches, m, n, k;
+  int a_batch, a_row, w_batch, out_batch, out_row, column_batch;
+} Extents;
+
+// With CONVOLUTION, Extents::a_row is the stride between pixels.
+typedef struct {
+  int in_h, in_w, image_stride, line_stride, channels, out_h, out_w, kernel_w;
+  int stride_h, stride_w, pad_top, pad_left, dilation_h, dilation_w;
+} Window;
+
+// Division by a value that is fixed for a launch, at the cost of a multiplication.
+typedef struct {
+  uint value, reciprocal;
+} Divisor;
+
+INLINE Divisor divisor(uint value) {
+  const Divisor result = {value, UINT_MAX / value};
+  return result;
+}
+
+// Returns (quotient, remainder). The estimate is at most one too low.
+INLINE int2 divide(uint x, Divisor by) {
+  const uint estimate = mul_hi(x, by.reciprocal);
+  const uint rest = x - estimate * by.value;
+  return rest >= by.value ? (int2)(estimate + 1, rest - by.value) : (int2)(estimate, rest);
+}
+
+typedef struct {
+  global const uchar *a, *w, *residual;
+  global uchar* out;
+  global const float* columns;
+  int columns_stride;
+  Extents size;
+  Window window;
+  Divisor channels, out_h, out_w, kernel_w;
+} Problem;
+
+typedef struct {
+  int batch, row, column;
+} Tile;
+
+INLINE int output_at(const Problem* p, int batch, int row, int column) {
+  return batch * p->size.out_batch + row * p->size.out_row + column;
+}
+
+// Element (m, k) of `a` is at the sum of a row's Place and a column's.
+typedef struct {
+  int offset;
+  int y, x;  // in the image; without CONVOLUTION, y is zero where in range
+} Place;
+
+#define FAR_OUTSIDE (-(1 << 29))
+
+// Rows past the end are padding. Reading the last row in their place would queue on its cache line.
+INLINE Place row_place(const Problem* p, int batch, int row) {
+  const bool exists = row < p->size.m;
+  row = min(row, p->size.m - 1);
+#if CONVOLUTION
+  const int2 line_x = divide(row, p->out_w);
+  const int2 image_y = divide(line_x.s0, p->out_h);
+  const int y = image_y.s1 * p->window.stride_h - p->window.pad_top;
+  const int x = line_x.s1 * p->window.stride_w - p->window.pad_left;
+  const int line = image_y.s0 * p->window.image_stride + y * p->window.line_stride;
+  const Place place = {batch * p->size.a_batch + line + x * p->size.a_row,
+                       exists ? y : FAR_OUTSIDE, x};
+#else
+  const Place place = {batch * p->size.a_batch + row * p->size.a_row, !exists, 0};
+#endif
+  return place;
+}
+
+INLINE Place tap_place(const Problem* p, int index, int channel, bool exists) {
+  const int2 tap = divide(index, p->kernel_w);
+  const int y = tap.s0 * p->window.dilation_h;
+  const int x = tap.s1 * p->window.dilation_w;
+  const int offset = y * p->window.line_stride + x * p->size.a_row + channel;
+  const Place place = {offset, exists ? y : FAR_OUTSIDE, x};
+  return place;
+}
+
+INLINE Place column_place(const Problem* p, int k) {
+#if CONVOLUTION
+  const int2 tap_channel = divide(k, p->channels);
+  return tap_place(p, tap_channel.s0, tap_channel.s1, k < p->size.k);
+#else
+  const Place place = {k, k < p->size.k ? 0 : FAR_OUTSIDE, 0};
+  return place;
+#endif
+}
+
+// False where the element is padding, which counts as zero and must not be read.
+INLINE bool is_inside(const Problem* p, Place row, Place column) {
+#if CONVOLUTION
+  return ((uint)(row.y + column.y) < (uint)p->window.in_h) & ((uint)(row.x + column.x) < (uint)p->window.in_w);
+#else
+  return (row.y == 0) & (column.y == 0);
+#endif
+}

@@ -1,0 +1,265 @@
+"""Chains: which layers share a launch on Hopper, and that they compute what they do alone.
+
+Plans are made for a saved H100, so only the tests that run a chain need a GPU.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gpu_models import Model, assert_close, config_flags, kernels_of, known_tiles, tuning_text
+
+ROOT = Path(__file__).parents[2]
+H100 = ROOT / "tests" / "execution" / "h100_profile_v1.json"
+F16 = {"INFERENCE_PRECISION_HINT": "f16"}
+TOLERANCE = 3e-3
+
+
+class Layers(Model):
+    """Layers that take a tensor and give the next."""
+
+    def dense(self, x, k, n):
+        product = self.op("MatMul", x, self.constant(self.noise((k, n), k**-0.5)))
+        return self.op("Add", product, self.constant(self.noise(n)))
+
+    def conv(self, x, channels, filters, kernel, group=1, **attributes):
+        shape = (filters, channels // group, *kernel)
+        weights = self.constant(self.noise(shape, np.prod(shape[1:]) ** -0.5))
+        bias = self.constant(self.noise(filters))
+        return self.op("Conv", x, weights, bias, group=group, **attributes)
+
+    def norm(self, x, length):
+        scale, shift = (self.constant(self.noise(length)) for _ in range(2))
+        return self.op("LayerNormalization", x, scale, shift)
+
+    def rms_norm(self, x, length):
+        mean = self.op("ReduceMean", self.op("Mul", x, x), axes=[-1])
+        root = self.op("Sqrt", self.op("Add", mean, self.constant(np.float32(1e-6))))
+        return self.op("Mul", self.op("Div", x, root), self.constant(self.noise(length)))
+
+    def self_attention(self, x, heads, size, mask=None):
+        def split(order):
+            shape = self.constant(np.array([0, 0, heads, size]))
+            part = self.op("Reshape", self.dense(x, heads * size, heads * size), shape)
+            return self.op("Transpose", part, perm=order)
+
+        scores = self.op("MatMul", split([0, 2, 1, 3]), split([0, 2, 3, 1]))
+        scores = self.op("Mul", scores, self.constant(np.float32(0.2 * size**-0.5)))
+        if mask is not None:
+            scores = self.op("Add", scores, mask)
+        mixed = self.op("MatMul", self.op("Softmax", scores, axis=-1), split([0, 2, 1, 3]))
+        merged = self.op("Transpose", mixed, perm=[0, 2, 1, 3])
+        return self.op("Reshape", merged, self.constant(np.array([0, 0, -1])))
+
+
+def perceptron(rows=70, depth=3, width=40):
+    model = Layers()
+    x = model.input((rows, width))
+    for _ in range(depth):
+        x = model.op("Tanh", model.dense(x, width, width))
+    model.output(x)
+    return model
+
+
+def products():
+    """Tiles that hang over every edge, rings that wrap many times, and two rounds of tiles."""
+    model = Layers()
+    for rows, widths in [
+        (197, [200, 264, 8, 3080, 136]),
+        (1, [1032, 1000, 24, 96]),
+        (9001, [16, 72, 128, 40]),
+    ]:
+        x = model.input((rows, widths[0]))
+        for k, n in zip(widths, widths[1:], strict=False):
+            x = model.op("Tanh", model.dense(x, k, n))
+        last = widths[-1]
+        model.output(model.op("Relu", model.op("Add", model.dense(x, last, last), x)))
+    return model
+
+
+def convolutions():
+    model = Layers()
+    x = model.conv(model.input((2, 3, 61, 59)), 3, 24, (7, 7), pads=[3] * 4, strides=[2, 2])
+    x = model.op("MaxPool", x, kernel_shape=[3, 3], pads=[1, 1, 0, 1], strides=[2, 1], ceil_mode=1)
+    x = model.op("Relu", model.conv(x, 24, 48, (2, 3), pads=[0, 2, 1, 0], dilations=[2, 3]))
+    x = model.conv(x, 48, 48, (3, 1), group=3, strides=[1, 2])
+    x = model.op("Add", model.conv(x, 48, 48, (3, 3), group=48, pads=[1] * 4), x)
+    parts = [model.conv(x, 48, filters, (1, 1)) for filters in (8, 32)]
+    x = model.op("Concat", *parts, axis=1)
+    x = model.conv(x, 40, 40, (5, 3), group=40, pads=[2, 0, 1, 1], strides=[3, 2], dilations=[1, 2])
+    model.output(model.op("MaxPool", x, kernel_shape=[2, 5], pads=[0, 2, 1, 2]))
+
+    x = model.conv(model.input((1, 8, 101, 103)), 8, 72, (1, 1))  # Several pixels for a worker.
+    x = model.op("HardSwish", model.conv(x, 72, 72, (3, 3), group=72, pads=[1] * 4))
+    model.output(model.conv(x, 72, 16, (1, 1)))
+    return model
+
+
+def norms():
+    model = Layers()
+    for rows, length in [(3, 24), (37, 776), (1100, 1024)]:
+        x = model.dense(model.input((rows, 16)), 16, length)
+        x = model.op("Add", model.norm(x, length), x)
+        model.output(model.dense(model.rms_norm(x, length), length, 8))
+    return model
+
+
+def encoder(batch, tokens, heads, size, mask=None):
+    model = Layers()
+    width = heads * size
+    mask = None if mask is None else model.input(mask.astype(np.float32))
+    x = model.dense(model.input((batch, tokens, 8)), 8, width)
+    for _ in range(2):
+        mixed = model.self_attention(model.norm(x, width), heads, size, mask)
+        x = model.op("Add", model.dense(mixed, width, width), x)
+    model.output(x)
+    return model
+
+
+PADDING = np.where(np.arange(70) < np.array([70, 9])[:, None, None, None], 0, -3e38)
+BAND = np.where(abs(np.arange(150) - np.arange(150)[:, None]) < 20, 0, -np.inf)
+# Each with the kinds of link that it must have.
+MODELS = {
+    "products": (products, {"product"}),
+    "convolutions": (convolutions, {"product", "depthwise", "pool"}),
+    "norms": (norms, {"product", "normalize"}),
+    "attention": (lambda: encoder(2, 197, 3, 64), {"product", "normalize", "attention"}),
+    "padding": (lambda: encoder(2, 70, 2, 24, PADDING), {"product", "normalize", "attention"}),
+    "band": (lambda: encoder(1, 150, 2, 128, BAND), {"product", "normalize", "attention"}),
+    "deep": (lambda: perceptron(depth=60), {"product"}),
+}
+
+
+def kinds_of(kernels):
+    names = {kernel.split("@")[0] for kernel in kernels}
+    return {name.removeprefix("chain_") for name in names if name.startswith("chain_")}
+
+
+def plan_of(report):
+    return report["networks"][0]["plan"]
+
+
+@pytest.fixture
+def estimate(cli, tmp_path):
+    """The report for a model on an H100, or the message of a refusal."""
+
+    def estimate(model, *arguments, status=0, **config):
+        path = model.save(tmp_path / "planned.onnx").path
+        flags = ["--profile", H100, "-d", "GPU", "--layers", "--json", *config_flags(config)]
+        done = cli("estimate", path, *flags, *arguments, status=status)
+        return done.stderr if status else json.loads(done.stdout)
+
+    return estimate
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_all_small_layers_are_links(estimate, name):
+    build, kinds = MODELS[name]
+    kernels = kernels_of(estimate(build()))
+    assert kinds_of(kernels) == kinds
+    heavy = ("gemm", "attention", "normalize", "depthwise", "pool")
+    assert not [kernel for kernel in kernels if kernel.startswith(heavy)]
+
+
+@pytest.mark.parametrize(("depth", "launches"), [(2, 2), (3, 1), (24, 1), (25, 2), (60, 3)])
+def test_a_chain_has_from_3_to_24_links(estimate, depth, launches):
+    plan = plan_of(estimate(perceptron(depth=depth)))
+    assert plan["launches"] == len(plan["layers"]) - depth + launches
+
+
+def test_large_layers_keep_their_launches(estimate):
+    plan = plan_of(estimate(perceptron(rows=50_000)))
+    assert plan["launches"] == len(plan["layers"])
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"ENABLE_CHAINS": "NO"},
+        {"ENABLE_WGMMA": "NO"},
+        {"ENABLE_FUSION": "NO"},
+        {"FORCE_KERNELS": "wgmma"},
+        {"INFERENCE_PRECISION_HINT": "f32"},
+    ],
+    ids=str,
+)
+def test_config_that_rules_chains_out(estimate, config):
+    model = Layers()
+    x = model.input((8, 8))
+    for _ in range(4):
+        x = model.op("MatMul", x, model.constant(model.noise((8, 8))))
+    model.output(x)
+    assert kinds_of(kernels_of(estimate(model))) == {"product"}
+    assert not kinds_of(kernels_of(estimate(model, **config)))
+
+
+def test_streamed_weights_rule_chains_out(estimate):
+    model = perceptron(rows=1, depth=12, width=1024)
+    report = estimate(model, OVER_BUDGET="ADAPT", MEMORY_BUDGET="12MiB")
+    assert plan_of(report)["streamed_weight_bytes"] > 0
+    assert not kinds_of(kernels_of(report))
+
+
+def test_chains_take_512_bytes_of_workspace(estimate):
+    chained, apart = (
+        estimate(perceptron(), ENABLE_CHAINS=choice)["networks"][0]["breakdown"]
+        for choice in ("YES", "NO")
+    )
+    assert chained == apart | {"workspace": apart["workspace"] + 512}
+
+
+def test_tuning_sets_the_width_of_a_link(estimate):
+    kernels = kernels_of(estimate(perceptron(), TUNING="chain_product.tile_n=96"))
+    assert kernels.count("chain_product@70x40x40 tile_n=96") == 3
+    assert "96 or 128" in estimate(perceptron(), TUNING="chain_product.tile_n=160", status=2)
+
+
+@pytest.fixture(scope="module")
+def hopper(cli):
+    if cli.json("devices")["devices"][0]["compute_capability"] != 90:
+        pytest.skip("needs an NVIDIA Hopper GPU")
+
+
+def check(cli, model, kinds, **config):
+    outputs = cli.run(model.path, model.inputs, **F16, **config)
+    assert_close(outputs, model.expected(), TOLERANCE)
+
+    # The profile names what really ran, so single launches cannot pass for a chain.
+    flags = config_flags(F16 | config)
+    measured = cli.json("bench", model.path, "-niter", 3, "-pc", *flags)
+    links = [layer for layer in measured["layers"] if layer["kernel"].startswith("chain_")]
+    assert kinds_of(link["kernel"] for link in links) == kinds
+    assert all(link["time_us"] > 0 for link in links)
+    estimated = cli.json("estimate", model.path, *flags)
+    assert estimated["device"]["peak_bytes"] == measured["device"]["peak_bytes"]
+    assert plan_of(estimated)["launches"] == plan_of(measured)["launches"]
+    return outputs
+
+
+@pytest.mark.usefixtures("hopper")
+@pytest.mark.parametrize("name", MODELS)
+def test_links_match_onnx_runtime_and_the_portable_kernels(cli, tmp_path, name):
+    build, kinds = MODELS[name]
+    model = build().save(tmp_path / "model.onnx")
+    portable = cli.run(model.path, model.inputs, **F16, FORCE_KERNELS="portable")
+    assert_close(check(cli, model, kinds), portable, TOLERANCE)
+
+
+@pytest.mark.usefixtures("hopper")
+@pytest.mark.parametrize(
+    "sizes", [sizes for _, sizes in known_tiles(ROOT, ["chain_product"])], ids=str
+)
+@pytest.mark.parametrize("name", ["products", "convolutions"])
+def test_every_tile(cli, tmp_path, name, sizes):
+    build, kinds = MODELS[name]
+    tuning = tuning_text("chain_product", sizes)
+    check(cli, build().save(tmp_path / "model.onnx"), kinds, TUNING=tuning)
+
+
+@pytest.mark.usefixtures("hopper")
+@pytest.mark.parametrize(
+    "config", [{"ENABLE_MEMORY_REUSE": "NO"}, {"MAX_ALLOCATION": "32KiB"}], ids=str
+)
+def test_tensors_in_more_buffers_than_a_launch_takes(cli, tmp_path, config):
+    check(cli, perceptron(depth=60).save(tmp_path / "model.onnx"), {"product"}, **config)
