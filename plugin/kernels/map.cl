@@ -39,9 +39,7 @@ kernel void map(SCALAR_PARAMETERS FOR_INPUTS(PARAMETERS) PARAMETERS(out) WALK_PA
       FOR_INPUTS(FETCH)
       EXPRESSION
 #if SATURATE
-      // A mask of -FLT_MAX must stay finite, or a row that is all masked would give NaN.
-      const real size = fabs(result);
-      const real stored = size > 65504.0f && size < INFINITY ? copysign((real)65504.0f, result) : result;
+      const real stored = saturate_to_f16(result);
       PUT(stored);
 #else
       PUT(result);

@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gpu_models import Model, assert_close, config_flags, kernels_of, known_tiles, tuning_text
+from onnx_builders import check as check_case
+from random_graphs import random_graph
 
 ROOT = Path(__file__).parents[2]
 H100 = ROOT / "tests" / "execution" / "h100_profile_v1.json"
@@ -75,6 +77,10 @@ def products():
             x = model.op("Tanh", model.dense(x, k, n))
         last = widths[-1]
         model.output(model.op("Relu", model.op("Add", model.dense(x, last, last), x)))
+    x = model.input((67, 21))  # Rows that no wide load or store suits.
+    for k, n in [(21, 37), (37, 4), (4, 131)]:
+        x = model.op("Tanh", model.dense(x, k, n))
+    model.output(x)
     return model
 
 
@@ -96,12 +102,39 @@ def convolutions():
     return model
 
 
+def averages():
+    model = Layers()
+    for image in [(3, 8, 13, 11), (1, 8, 70, 71), (40, 8, 3, 2)]:
+        x = model.conv(model.input(image), 8, 264 if image[0] > 1 else 24, (1, 1))
+        x = model.op("AveragePool", x, kernel_shape=[3, 2], pads=[1, 0, 1, 1])
+        x = model.op("AveragePool", x, kernel_shape=[2, 5], pads=[1, 2] * 2, count_include_pad=1)
+        model.output(model.op("Mul", x, model.op("GlobalAveragePool", x)))
+    return model
+
+
 def norms():
     model = Layers()
-    for rows, length in [(3, 24), (37, 776), (1100, 1024)]:
+    for rows, length in [(3, 24), (37, 776), (1100, 1024), (4001, 104)]:
         x = model.dense(model.input((rows, 16)), 16, length)
         x = model.op("Add", model.norm(x, length), x)
         model.output(model.dense(model.rms_norm(x, length), length, 8))
+    x = model.dense(model.input((5, 16)), 16, 40)
+    model.outputs.append(model.norm(x, 40))  # in f32
+    return model
+
+
+def elementwise():
+    """Broadcasts, transposes and padding, in f16 and f32, with whole vectors and ragged ones."""
+    model = Layers()
+    for shape in [(3, 5, 7, 16), (2, 3, 5, 13), (1, 101, 100, 40)]:
+        given = model.input(shape)
+        x = model.op("Tanh", model.dense(given, shape[3], shape[3]))
+        across, down = model.input((shape[1], 1, shape[3])), model.input((*shape[:3], 1))
+        sums = model.op("Add", model.op("Mul", x, across), model.op("Mul", given, down))
+        model.outputs.append(model.op("Div", sums, model.constant(np.float32(3))))
+        model.outputs.append(model.op("Transpose", x, perm=[0, 3, 2, 1]))
+        for pads in [(0, 1, 0, 8, 0, 0, 2, 0), (1, 0, -1, 3, 0, 2, 0, -2)]:
+            model.outputs.append(model.op("Pad", x, model.constant(np.array(pads))))
     return model
 
 
@@ -123,8 +156,11 @@ BAND = np.where(abs(np.arange(150) - np.arange(150)[:, None]) < 20, 0, -np.inf)
 MODELS = {
     "products": (products, {"product"}),
     "convolutions": (convolutions, {"product", "depthwise", "pool"}),
+    "averages": (averages, {"pool", "mean"}),
+    "elementwise": (elementwise, {"map", "copy", "pad"}),
     "norms": (norms, {"product", "normalize"}),
     "attention": (lambda: encoder(2, 197, 3, 64), {"product", "normalize", "attention"}),
+    "long": (lambda: encoder(1, 601, 2, 40), {"product", "normalize", "attention"}),
     "padding": (lambda: encoder(2, 70, 2, 24, PADDING), {"product", "normalize", "attention"}),
     "band": (lambda: encoder(1, 150, 2, 128, BAND), {"product", "normalize", "attention"}),
     "deep": (lambda: perceptron(depth=60), {"product"}),
@@ -157,15 +193,20 @@ def estimate(cli, tmp_path):
 def test_all_small_layers_are_links(estimate, name):
     build, kinds = MODELS[name]
     kernels = kernels_of(estimate(build()))
-    assert kinds_of(kernels) == kinds
-    heavy = ("gemm", "attention", "normalize", "depthwise", "pool")
+    assert kinds_of(kernels) >= kinds
+    heavy = ("gemm", "attention", "normalize", "depthwise", "pool", "reduce", "pad", "map")
     assert not [kernel for kernel in kernels if kernel.startswith(heavy)]
 
 
-@pytest.mark.parametrize(("depth", "launches"), [(2, 2), (3, 1), (24, 1), (25, 2), (60, 3)])
-def test_a_chain_has_from_3_to_24_links(estimate, depth, launches):
-    plan = plan_of(estimate(perceptron(depth=depth)))
-    assert plan["launches"] == len(plan["layers"]) - depth + launches
+@pytest.mark.parametrize(("links", "launches"), [(2, 2), (3, 1), (24, 1), (25, 2), (60, 3)])
+def test_a_chain_has_from_3_to_24_links(estimate, links, launches):
+    model = Layers()
+    x = model.input((8, 8))
+    for _ in range(links - 1):  # The first converts the input.
+        x = model.dense(x, 8, 8)
+    model.outputs.append(model.op("Softmax", x))
+    plan = plan_of(estimate(model))
+    assert plan["launches"] == len(plan["layers"]) - links + launches
 
 
 def test_large_layers_keep_their_launches(estimate):
@@ -190,7 +231,7 @@ def test_config_that_rules_chains_out(estimate, config):
     for _ in range(4):
         x = model.op("MatMul", x, model.constant(model.noise((8, 8))))
     model.output(x)
-    assert kinds_of(kernels_of(estimate(model))) == {"product"}
+    assert kinds_of(kernels_of(estimate(model))) == {"copy", "product"}
     assert not kinds_of(kernels_of(estimate(model, **config)))
 
 
@@ -229,7 +270,7 @@ def check(cli, model, kinds, **config):
     flags = config_flags(F16 | config)
     measured = cli.json("bench", model.path, "-niter", 3, "-pc", *flags)
     links = [layer for layer in measured["layers"] if layer["kernel"].startswith("chain_")]
-    assert kinds_of(link["kernel"] for link in links) == kinds
+    assert kinds_of(link["kernel"] for link in links) >= kinds
     assert all(link["time_us"] > 0 for link in links)
     estimated = cli.json("estimate", model.path, *flags)
     assert estimated["device"]["peak_bytes"] == measured["device"]["peak_bytes"]
@@ -263,3 +304,10 @@ def test_every_tile(cli, tmp_path, name, sizes):
 )
 def test_tensors_in_more_buffers_than_a_launch_takes(cli, tmp_path, config):
     check(cli, perceptron(depth=60).save(tmp_path / "model.onnx"), {"product"}, **config)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("hopper")
+@pytest.mark.parametrize("seed", range(400, 460))
+def test_random_graphs(runner, seed):
+    check_case(runner, random_graph(seed), tolerance=1e-2, **F16)

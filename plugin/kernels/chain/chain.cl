@@ -77,16 +77,28 @@ INLINE void work(local const Turn* turns, int warpgroup, local uchar* memory) {
       case PRODUCT_LINK: run_product(link, piece, warpgroup, memory, &ring); break;
 #endif
 #ifdef ATTENTION_LINK
-      case ATTENTION_LINK: run_attention(link, piece, warpgroup, memory); break;
+      case ATTENTION_LINK: run_attention(link, piece, memory); break;
 #endif
 #ifdef NORMALIZE_LINK
       case NORMALIZE_LINK: run_normalize(link, piece, memory); break;
 #endif
 #ifdef DEPTHWISE_LINK
-      case DEPTHWISE_LINK: run_window(link, piece, false, memory); break;
+      case DEPTHWISE_LINK: run_window(link, piece, WEIGH, memory); break;
 #endif
-#ifdef POOL_LINK
-      case POOL_LINK: run_window(link, piece, true, memory); break;
+#ifdef MAX_POOL_LINK
+      case MAX_POOL_LINK: run_window(link, piece, TAKE_MAXIMUM, memory); break;
+#endif
+#ifdef AVERAGE_POOL_LINK
+      case AVERAGE_POOL_LINK: run_window(link, piece, TAKE_AVERAGE, memory); break;
+#endif
+#ifdef MEAN_LINK
+      case MEAN_LINK: run_mean(link, piece, memory); break;
+#endif
+#ifdef MAP_LINK
+      case MAP_LINK: run_map(link, piece); break;
+#endif
+#ifdef PAD_LINK
+      case PAD_LINK: run_pad(link, piece); break;
 #endif
       default: return;
     }

@@ -1,27 +1,31 @@
-// normalize_held.cl as a link, whose tensors are (in, out, columns, residual). A piece has a row
-// for each warp.
+// normalize_held.cl as a link, whose tensors are (in, out, columns, residual). A row has
+// `lanes` workers, which is a power of two, up to 32.
 
 #define HELD 4
-#define FOR_HELD(j, i) UNROLL for (int j = 0, i = get_local_id(0) % 32 * 8; j < HELD; ++j, i += 256)
+#define FOR_HELD(j, i) UNROLL for (int j = 0, i = first; j < HELD; ++j, i += 8 * given.lanes)
 
 DEFINE_EPILOGUES(normalize_epilogue, NORMALIZE_EPILOGUES)
 
 typedef struct {
-  int rows, length, in_stride, centres;
+  int rows, length, in_stride, lanes, centres, stores_f32;
   float epsilon;
 } Rows;
 
-INLINE float warp_sum(real vector) {
+INLINE float row_sum(real vector, int lanes) {
   const float4 four = vector.lo + vector.hi;
   float sum = (four.s0 + four.s2) + (four.s1 + four.s3);
-  UNROLL for (int distance = 16; distance > 0; distance /= 2) sum += exchange(sum, distance);
+  UNROLL for (int distance = 16; distance > 0; distance /= 2) {
+    const float other = exchange(sum, distance);
+    sum += distance < lanes ? other : 0;
+  }
   return sum;
 }
 
 INLINE void run_normalize(local const Link* link, int piece, local uchar* memory) {
   const Rows given = *(local const Rows*)link->values;
   global uchar *in = link->tensors[0], *out = link->tensors[1], *residual = link->tensors[3];
-  const int row = piece * (WORKERS / 32) + get_local_id(0) / 32, epilogue = link->epilogue;
+  const int2 row_lane = divide(piece * WORKERS + get_local_id(0), divisor(given.lanes));
+  const int row = settle(row_lane.s0), first = settle(8 * row_lane.s1), epilogue = link->epilogue;
   const int length = row < given.rows ? given.length : 0;
   const int residual_length = link->has_residual ? length : 0;
   const float share = 1.0f / given.length;
@@ -33,16 +37,16 @@ INLINE void run_normalize(local const Link* link, int piece, local uchar* memory
   FOR_HELD(j, i) residuals[j] = load_halves(residual, row * length + i, i < residual_length);
   real x[HELD], sum = 0.0f, squares = 0.0f;
   FOR_HELD(j, i) sum += x[j] = widen(inputs[j]);
-  const float mean = given.centres ? warp_sum(sum) * share : 0.0f;
+  const float mean = given.centres ? row_sum(sum, given.lanes) * share : 0.0f;
   FOR_HELD(j, i) {
     x[j] = i < length ? x[j] - mean : (real)0.0f;
     squares += x[j] * x[j];
   }
-  const float scale = rsqrt(warp_sum(squares) * share + given.epsilon);
+  const float scale = rsqrt(row_sum(squares, given.lanes) * share + given.epsilon);
   FOR_HELD(j, i) {
     if (i < length) {
       x[j] = normalize_epilogue(epilogue, x[j] * scale, residuals[j], memory, i, length);
-      store_halves(out, row * length + i, x[j], true);
+      store_lanes(out, row * length + i, 1, x[j], 1, given.stores_f32 ? IS_WIDE | IS_F32 : IS_WIDE);
     }
   }
 }

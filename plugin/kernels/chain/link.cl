@@ -1,4 +1,4 @@
-// What the links of chain.cl share. A link is a layer on f16 tensors, cut into pieces. WORKERS
+// What the links of chain.cl share. A link is a layer, cut into pieces. WORKERS
 // work-items do one piece. They prepare what they can, and call await_inputs once, before they
 // touch any tensor that is not constant.
 
@@ -25,27 +25,15 @@ INLINE void await_inputs(void) {
   SYNC_ON(INPUTS_READY, CHAIN_ITEMS);
 }
 
-// Eight halves, or zeros. Another work-group of this launch may have written them, so the load
-// must not be a read-only one. A predicate instead of a branch keeps several loads in flight.
-INLINE uint4 load_halves(global const uchar* from, int at, bool wanted) {
-  uint a = 0, b = 0, c = 0, d = 0;
-  asm volatile("{.reg .pred p; setp.ne.s32 p, %5, 0; @p ld.global.v4.b32 {%0,%1,%2,%3}, [%4];}"
-               : "+r"(a), "+r"(b), "+r"(c), "+r"(d)
-               : "l"((global const ushort*)from + at), "r"((int)wanted));
-  return (uint4)(a, b, c, d);
+// Keeps the compiler from putting off the work on a value until after await_inputs.
+INLINE int settle(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
 }
 
-INLINE real widen(uint4 halves) {
-  return (real)(from_f16_pair(halves.s0), from_f16_pair(halves.s1), from_f16_pair(halves.s2),
-                from_f16_pair(halves.s3));
-}
-
-INLINE void store_halves(global uchar* to, int at, real x, bool wanted) {
-  asm volatile("{.reg .pred p; setp.ne.s32 p, %0, 0; @p st.global.v4.b32 [%1], {%2,%3,%4,%5};}"
-               :
-               : "r"((int)wanted), "l"((global ushort*)to + at), "r"(pack_halves(x.s0, x.s1)),
-                 "r"(pack_halves(x.s2, x.s3)), "r"(pack_halves(x.s4, x.s5)),
-                 "r"(pack_halves(x.s6, x.s7)));
+INLINE Place settle_place(Place place) {
+  const Place settled = {settle(place.offset), settle(place.y), settle(place.x)};
+  return settled;
 }
 
 // Starts to copy entries [first, first + count) of each column vector to the start of `memory`.
@@ -79,6 +67,7 @@ typedef struct {
   Extents size;
   Window window;
   int extent;  // of a piece
+  int option;  // which each kind explains
 } Windowed;
 
 INLINE Problem problem_of(local const Link* link) {
@@ -91,6 +80,6 @@ INLINE Problem problem_of(local const Link* link) {
   return p;
 }
 
-INLINE int extent_of(local const Link* link) {
-  return ((local const Windowed*)link->values)->extent;
+INLINE local const Windowed* windowed(local const Link* link) {
+  return (local const Windowed*)link->values;
 }

@@ -5,7 +5,7 @@
 #define PITCH (CHUNKS * 16 + 16)  // an odd count of chunks avoids bank conflicts
 #define PLACE(row, chunk, rows) ((row) * PITCH + (chunk) * 16)
 
-#define begin_kernel()
+INLINE void begin_kernel(void) {}
 INLINE void publish_copies(void) {}
 
 INLINE void multiply_keys(float scores[KEY_BLOCKS * 8], uint queries, uint tile) {

@@ -9,7 +9,7 @@
 
 DEFINE_WGMMA(wgmma, TILE_KEYS)
 
-#define begin_kernel() KEEP_RESIDENT(RESIDENT)
+INLINE void begin_kernel(void) { KEEP_RESIDENT(RESIDENT); }
 INLINE void publish_copies(void) { fence_async_proxy(); }
 
 INLINE void multiply_keys(float scores[KEY_BLOCKS * 8], uint queries, uint tile) {

@@ -54,6 +54,7 @@ INLINE void produce(const Problem* p, Tile tile, int steps, Ring* ring) {
     barrier_wait(ring_drained(*ring), ring->parity ^ 1);
     // A warp's own instructions bound the step of a small tile, so the warps take turns at this.
     if (loader == step % 4 * 32) {
+      barrier_expect(ring_filled(*ring), weight_bytes);
       copy_bulk(ring_tiles(*ring) + A_BYTES, weight_tile(p, tile, step), weight_bytes,
                 ring_filled(*ring));
     }

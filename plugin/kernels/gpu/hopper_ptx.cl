@@ -46,11 +46,15 @@ INLINE void barrier_wait(uint at, uint parity) {
                    : "memory");
 }
 
-// Arrives, and has the copy engine move `bytes` before the phase can complete.
+// Arrives, and keeps the phase from completing until copy_bulk has moved `bytes`.
+INLINE void barrier_expect(uint at, uint bytes) {
+  asm volatile(HOPPER("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;")::"r"(at), "r"(bytes)
+               : "memory");
+}
+
 INLINE void copy_bulk(uint to, global const void* from, uint bytes, uint barrier_at) {
-  asm volatile(HOPPER("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2; "
-                          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
-                          "[%0], [%1], %2, [%3];")::"r"(to),
+  asm volatile(HOPPER("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
+                      "[%0], [%1], %2, [%3];")::"r"(to),
                    "l"(from), "r"(bytes), "r"(barrier_at)
                    : "memory");
 }

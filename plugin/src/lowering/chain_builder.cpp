@@ -10,7 +10,7 @@ namespace {
 /// A chain's launch costs the host half as much again as a plain one.
 constexpr std::size_t kFewestLinks = 3;
 /// Each is inlined several times, so they decide how long the program takes to build.
-constexpr std::size_t kMostEpilogues = 8;
+constexpr std::size_t kMostEpilogues = 12;
 
 }  // namespace
 
@@ -52,17 +52,17 @@ std::optional<LinkValues> ChainBuilder::Admit(const LinkCall& link) {
 }
 
 Program ChainBuilder::MakeProgram() const {
-  Program program = {.defines = fmt::format("#define CHAINED 1\n#define WIDTH 8\n"
+  Program program = {.defines = fmt::format("#define WIDTH 8\n"
                                             "#define CONVOLUTION 1\n#define MOST_LINKS {}\n",
                                             kMostLinks),
                      .files = {"common.cl", "math.cl", "nvidia_ptx.cl", "hopper_ptx.cl",
-                               "gemm_problem.cl", "link.cl"},
+                               "gemm_problem.cl", "link_access.cl", "link.cl"},
                      .needs_sm90a = true};
   for (std::size_t number = 0; number < kinds_.size(); ++number) {
     const auto& [link, epilogues] = kinds_[number];
     std::string cases;
     for (std::size_t i = 0; i < epilogues.size(); ++i) {
-      cases += fmt::format(" case {}: {{ EPILOGUE_OPERANDS {} }}", i, epilogues[i]);
+      cases += fmt::format(" case {}: {{ {} }}", i, epilogues[i]);
     }
     program.defines += fmt::format("#define {0}_LINK {1}\n#define {0}_EPILOGUES{2}\n{3}",
                                    link->kind, number, cases, link->defines);

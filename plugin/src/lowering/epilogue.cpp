@@ -37,7 +37,7 @@ void Epilogue::AddTo(KernelCall& call, const Tensor& out, std::int64_t column_mu
 }
 
 void Epilogue::AddTo(LinkCall& link, std::int64_t column_multiple) const {
-  link.epilogue = code;
+  link.epilogue = "EPILOGUE_OPERANDS " + code;
   link.columns = static_cast<int>(columns.size());
   link.columns_stride = columns.empty() ? 0 : RoundUp(columns[0].type().Count(), column_multiple);
   link.has_residual = residual.has_value();

@@ -22,6 +22,8 @@ class Lowering {
 
   /// Whether kernels should use many small work-items: on a GPU, or where "portable" is forced.
   bool GpuShaped() const;
+  /// Whether the device and the config allow chains.
+  bool CanChain() const;
   /// The value of a tuning parameter, or `fallback`. Throws InvalidArgument outside [low, high].
   std::int64_t Tuned(std::string_view name, std::int64_t fallback, std::int64_t low,
                      std::int64_t high) const;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "lowering/walk.hpp"
+#include "lowering/walk_links.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -25,10 +26,6 @@ int MapWidth(const Lowering& lowering, const Walk& walk, const std::vector<Tenso
     if (!std::all_of(strides[t].begin() + 1, strides[t].end(), aligned)) return 1;
   }
   return aligned(walk.extents[0]) ? width : 1;
-}
-
-bool IsScalarConstant(const Tensor& tensor) {
-  return tensor.constant && tensor.constant->type().Count() == 1;
 }
 
 /// Passes a constant by value, and gives the type of the parameter.
@@ -88,7 +85,8 @@ void LaunchMap(Lowering& lowering, const Expression& expression,
       .Define("FOR_INPUTS(X)", inputs)
       .Define("EXPRESSION", expression.Code(names, is_real))
       .Define("SATURATE", saturate)
-      .Label(expression.terms.size() == 1 ? "copy" : "map");
+      .Label(expression.terms.size() == 1 ? "copy" : "map")
+      .Chainable(MapLink(lowering, expression, operands, saturate, walk, tensors, strides));
   lowering.Launch(call);
 }
 

@@ -4,6 +4,7 @@
 
 #include "lowering/expression.hpp"
 #include "lowering/walk.hpp"
+#include "lowering/walk_links.hpp"
 
 namespace tonnage::plugin {
 
@@ -36,6 +37,8 @@ void LaunchPad(Lowering& lowering, const Tensor& from, const Tensor& out, const 
   walk.AddAxes(call, reversed(before));
   walk.AddAxes(call.Buffer("out", out), reversed(out.strides));
   walk.AddTo(call, lowering, width);
+  if (mode == graph::ops::PadMode::kConstant)
+    call.Chainable(PadLink(lowering, from, out, before, fill));
   lowering.Launch(call);
 }
 

@@ -47,12 +47,7 @@ void LowerPool(Lowering& lowering, const graph::ops::Pool& op) {
   }
   add_axes(op.window.pads_before, 0);
   add_axes(op.window.pads_after, 0);
-  if (op.pooling == graph::ops::Pooling::kMax && op.kernel.size() == 2) {
-    const auto pair = [](const Shape& values) { return ConvGeometry::Pair{values[0], values[1]}; };
-    call.Chainable(MaxPoolLink(lowering, in, out,
-                               {pair(op.kernel), pair(op.window.strides), pair(op.window.dilations),
-                                pair(op.window.pads_before), pair(op.output)}));
-  }
+  call.Chainable(PoolLink(lowering, in, out, op));
   lowering.Launch(call.Int(channels).Int(items).Items(items));
 }
 

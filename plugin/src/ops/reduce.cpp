@@ -5,6 +5,7 @@
 #include "graph/ops.hpp"
 #include "lowering/expression.hpp"
 #include "lowering/lowering.hpp"
+#include "ops/gpu/links.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
@@ -58,6 +59,8 @@ void LaunchReduce(Lowering& lowering, Reduction reduction, const Tensor& in, con
                       .Long(out.Count())
                       .Int(length)
                       .Long(inner)
+                      .Chainable(reduction == Reduction::kMean ? MeanLink(lowering, in, out, inner)
+                                                               : std::nullopt)
                       .Groups({CeilDiv(out.Count() / width, columns), 1, 1}, {columns, lanes, 1}));
 }
 

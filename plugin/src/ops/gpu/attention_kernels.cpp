@@ -1,8 +1,6 @@
 // The three attention kernels for GPUs: when each runs, and which sizes it can be built with.
 #include <fmt/core.h>
 
-#include <bit>
-
 #include "ops/attention.hpp"
 #include "ops/gpu/gpu_gemm.hpp"
 #include "ops/gpu/links.hpp"
@@ -67,15 +65,16 @@ TileDemand TiledResources(const Sizes& sizes, std::int64_t head_size, std::int64
 
 const Kernel kTiledKernel = {
     "attention_tiled", {"gpu_storage.cl", "attention_tiled.cl"}, 4, TiledResources};
-const Kernel kMmaKernel = {"attention_mma",
-                           {"nvidia_ptx.cl", "attention_mma.cl", "attention_tensor_core.cl"},
-                           8,
-                           MmaResources};
-const Kernel kWgmmaKernel = {
-    "attention_wgmma",
-    {"nvidia_ptx.cl", "hopper_ptx.cl", "attention_wgmma.cl", "attention_tensor_core.cl"},
+const Kernel kMmaKernel = {
+    "attention_mma",
+    {"nvidia_ptx.cl", "attention_mma.cl", "attention_steps.cl", "attention_tensor_core.cl"},
     8,
-    WgmmaResources};
+    MmaResources};
+const Kernel kWgmmaKernel = {"attention_wgmma",
+                             {"nvidia_ptx.cl", "hopper_ptx.cl", "attention_wgmma.cl",
+                              "attention_steps.cl", "attention_tensor_core.cl"},
+                             8,
+                             WgmmaResources};
 
 /// [batch, heads, queries, keys]. With dynamic shapes it is a fixed guess, so that a new shape
 /// builds no kernel.
@@ -114,43 +113,6 @@ AttentionProblem Aligned(const Kernel& kernel, Lowering& lowering, AttentionProb
   return problem;
 }
 
-bool SharesMask(const Lowering& lowering, const AttentionProblem& problem) {
-  return problem.mask && problem.mask->strides[2] == 0 && !lowering.options().dynamic;
-}
-
-/// For the kernels on attention_tensor_core.cl.
-std::optional<LinkCall> LinkOf(const Kernel& kernel, const Lowering& lowering,
-                               const AttentionProblem& problem) {
-  constexpr std::int64_t kTileQueries = 64;
-  constexpr std::int64_t kWidestHead = 128;
-  const Shape& shape = problem.q.shape;
-  if (!CanChain(lowering) || shape[3] > kWidestHead) return std::nullopt;
-
-  // As few steps as the registers allow, with the least padding.
-  const std::int64_t most_keys = shape[3] > 64 ? 64 : 128, keys = problem.k.shape[2];
-  const std::int64_t tile_keys =
-      lowering.options().dynamic ? 64 : RoundUp(CeilDiv(keys, CeilDiv(keys, most_keys)), 16);
-  const Tensor mask = problem.mask.value_or(problem.out);
-  LinkCall link = {.kind = "ATTENTION",
-                   .files = {"gpu_attention.cl"},
-                   .defines = fmt::format(
-                       "#define HEAD_SIZE {}\n#define TILE_QUERIES {}\n#define TILE_KEYS {}\n"
-                       "#define MASKED {:d}\n#define MASK_SHARED {:d}\n#define mask_TYPE {}\n",
-                       shape[3], kTileQueries, tile_keys, problem.mask.has_value(),
-                       SharesMask(lowering, problem), ToString(mask.type)),
-                   .label = "chain_attention",
-                   .pieces = shape[0] * shape[1] * CeilDiv(shape[2], kTileQueries)};
-  link.files.insert(link.files.end(), kernel.files.begin(), kernel.files.end());
-  link.files.emplace_back("chain_attention.cl");
-  link.is_small = link.pieces <= lowering.device().compute_units;
-  for (const Tensor* tensor : {&problem.q, &problem.k, &problem.v, &problem.out, &mask}) {
-    link.values.insert(link.values.end(), tensor->strides.begin(), tensor->strides.begin() + 3);
-  }
-  const auto scale = std::bit_cast<std::int32_t>(problem.scale);
-  link.values.insert(link.values.end(), {mask.strides[3], shape[2], keys, scale, shape[1]});
-  return link;
-}
-
 KernelCall Call(const Kernel& kernel, const Lowering& lowering, const AttentionProblem& problem) {
   const Shape& shape = problem.q.shape;
   const Shape extents = NominalExtents(lowering, problem);
@@ -177,7 +139,7 @@ KernelCall Call(const Kernel& kernel, const Lowering& lowering, const AttentionP
 
   call.Define("HEAD_SIZE", shape[3])
       .Define("MASKED", problem.mask.has_value())
-      .Define("MASK_SHARED", SharesMask(lowering, problem))
+      .Define("MASK_SHARED", problem.mask && mask.strides[2] == 0 && !lowering.options().dynamic)
       .Groups({CeilDiv(shape[2], choice.sizes().at("tile_queries")), shape[1], shape[0]},
               {demand(choice.sizes()).group_size, 1, 1})
       .Flops(problem.Flops());
@@ -190,8 +152,7 @@ void LowerTiled(Lowering& lowering, const AttentionProblem& given) {
 
 void LowerMma(Lowering& lowering, const AttentionProblem& given) {
   const AttentionProblem problem = Aligned(kMmaKernel, lowering, given);
-  lowering.Launch(
-      Call(kMmaKernel, lowering, problem).Chainable(LinkOf(kMmaKernel, lowering, problem)));
+  lowering.Launch(Call(kMmaKernel, lowering, problem).Chainable(AttentionLink(lowering, problem)));
 }
 
 void LowerWgmma(Lowering& lowering, const AttentionProblem& given) {
@@ -199,7 +160,7 @@ void LowerWgmma(Lowering& lowering, const AttentionProblem& given) {
   lowering.Launch(Call(kWgmmaKernel, lowering, problem)
                       .NeedsSm90a()
                       .Fallback(Call(kMmaKernel, lowering, problem))
-                      .Chainable(LinkOf(kWgmmaKernel, lowering, problem)));
+                      .Chainable(AttentionLink(lowering, problem)));
 }
 
 int MmaPriority(const Lowering& lowering, const AttentionProblem& problem) {

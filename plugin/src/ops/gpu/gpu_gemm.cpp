@@ -151,7 +151,7 @@ KernelCall GpuGemm::Call(std::string_view file, std::string_view kernel,
 }
 
 std::optional<LinkCall> GpuGemm::Link() const {
-  return HasWideOutput() ? ProductLink(lowering_, problem_, Extents(), Window()) : std::nullopt;
+  return ProductLink(lowering_, problem_, Extents(), Window(), HasWideOutput());
 }
 
 bool GpuGemm::HasWideOutput() const {

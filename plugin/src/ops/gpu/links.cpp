@@ -24,19 +24,19 @@ bool IsFewPieces(const Lowering& lowering, std::int64_t pieces, bool are_short) 
 }
 
 /// The Windowed of link.cl.
-Shape Windowed(Shape extents, const Shape& window, std::int64_t extent) {
+Shape Windowed(Shape extents, const Shape& window, std::int64_t extent, bool option) {
   extents.insert(extents.end(), window.begin(), window.end());
-  extents.push_back(extent);
+  extents.insert(extents.end(), {extent, option});
   return extents;
 }
 
 std::optional<LinkCall> WindowLink(const Lowering& lowering, const Tensor& in, const Tensor& out,
-                                   const ConvGeometry& conv) {
+                                   const ConvGeometry& conv, bool option = false) {
   constexpr std::int64_t kMostChannels = 16384;  // whose columns fit in local memory
   constexpr std::int64_t kTapsInFlight = 9;
-  constexpr std::int64_t kMostRoundsOfLoads = 4;
+  constexpr std::int64_t kMostRoundsOfLoads = 12;
   const std::int64_t channels = in.shape.back();
-  if (!CanChain(lowering) || !HasWideRows(in) || out.type != in.type || !HasSmallIndices(out) ||
+  if (!lowering.CanChain() || !HasWideRows(in) || out.type != in.type || !HasSmallIndices(out) ||
       channels > kMostChannels) {
     return std::nullopt;
   }
@@ -45,28 +45,23 @@ std::optional<LinkCall> WindowLink(const Lowering& lowering, const Tensor& in, c
   const std::int64_t repeats = CeilDiv(rounds, lowering.device().compute_units);
   return LinkCall{.files = {"chain_window.cl"},
                   .pieces = CeilDiv(rounds, repeats),
-                  .is_small = repeats * CeilDiv(taps, kTapsInFlight) <= kMostRoundsOfLoads,
+                  .is_small = repeats <= kMostRepeats &&
+                              repeats * CeilDiv(taps, kTapsInFlight) <= kMostRoundsOfLoads,
                   .values = Windowed({1, pixels, channels, taps, 0, channels, 0, 0, channels, 0},
-                                     WindowOf(in, channels, conv), repeats)};
+                                     WindowOf(in, channels, conv), repeats, option)};
 }
 
 }  // namespace
 
-bool CanChain(const Lowering& lowering) {
-  const CompileOptions& options = lowering.options();
-  return options.allow_chains && options.fuse && options.forced_kernels.empty() &&
-         HasWgmma(lowering) && lowering.device().local_memory >= kChainLocalMemory &&
-         lowering.device().max_work_group_size >= kChainGroupSize;
-}
-
 std::optional<LinkCall> ProductLink(const Lowering& lowering, const GemmProblem& problem,
-                                    const Shape& extents, Shape window) {
+                                    const Shape& extents, Shape window, bool wide_output) {
   constexpr std::int64_t kTileRows = 64;
   constexpr std::int64_t kStep = 64;
   constexpr std::int64_t kWidestTile = 128;
   constexpr std::int64_t kFewSteps = 4;
   // Weights are loaded before the previous link has finished.
-  if (!CanChain(lowering) || !problem.w.constant) return std::nullopt;
+  if (!lowering.CanChain() || !problem.w.constant) return std::nullopt;
+  if (!wide_output && (problem.batch > 1 || problem.epilogue.residual)) return std::nullopt;
 
   const std::int64_t steps = CeilDiv(problem.k, kStep);
   const auto tiles = [&](std::int64_t width) {
@@ -89,7 +84,7 @@ std::optional<LinkCall> ProductLink(const Lowering& lowering, const GemmProblem&
                    .label = choice.Label(),
                    .pieces = tiles(width),
                    .is_small = IsFewPieces(lowering, tiles(kWidestTile), steps <= kFewSteps),
-                   .values = Windowed(extents, window, width)};
+                   .values = Windowed(extents, window, width, wide_output)};
   problem.epilogue.AddTo(link, kHalvesInALoad);
   return link;
 }
@@ -105,12 +100,85 @@ std::optional<LinkCall> DepthwiseLink(const Lowering& lowering, const Tensor& in
   return link;
 }
 
-std::optional<LinkCall> MaxPoolLink(const Lowering& lowering, const Tensor& in, const Tensor& out,
-                                    const ConvGeometry& window) {
-  std::optional<LinkCall> link = WindowLink(lowering, in, out, window);
+std::optional<LinkCall> PoolLink(const Lowering& lowering, const Tensor& in, const Tensor& out,
+                                 const graph::ops::Pool& op) {
+  using graph::ops::Pooling;
+  if (op.kernel.size() != 2 || op.pooling == Pooling::kMaxWithIndices) return std::nullopt;
+  const auto& [strides, dilations, before, after] = op.window;
+  const bool counts_padding = op.pooling == Pooling::kAverageWithPads;
+  for (int i = 0; counts_padding && i < 2; ++i) {
+    // What hangs over the padding would not count.
+    const std::int64_t last = (op.output[i] - 1) * strides[i] + (op.kernel[i] - 1) * dilations[i];
+    if (last >= before[i] + in.shape[1 + i] + after[i]) return std::nullopt;
+  }
+  const auto pair = [](const Shape& values) { return ConvGeometry::Pair{values[0], values[1]}; };
+  std::optional<LinkCall> link =
+      WindowLink(lowering, in, out,
+                 {pair(op.kernel), pair(strides), pair(dilations), pair(before), pair(op.output)},
+                 counts_padding);
   if (!link) return std::nullopt;
-  link->kind = "POOL";
+  link->kind = op.pooling == Pooling::kMax ? "MAX_POOL" : "AVERAGE_POOL";
   link->label = "chain_pool";
+  return link;
+}
+
+std::optional<LinkCall> MeanLink(const Lowering& lowering, const Tensor& in, const Tensor& out,
+                                 std::int64_t inner) {
+  constexpr std::int64_t kLoadsInFlight = 8 * kChainWorkers;
+  constexpr std::int64_t kMostRoundsOfLoads = 8;
+  if (!lowering.CanChain() || !HasWideRows(*in.Reshaped({in.Count() / inner, inner})) ||
+      out.type != in.type) {
+    return std::nullopt;
+  }
+  const std::int64_t length = in.Count() / out.Count();
+  const auto pieces = [&](std::int64_t columns) {
+    return out.Count() / inner * CeilDiv(inner / kHalvesInALoad, columns);
+  };
+  std::int64_t columns = 1;
+  while (columns < 32 && (2 * columns * length <= kLoadsInFlight ||
+                          !IsFewPieces(lowering, pieces(columns), false))) {
+    columns *= 2;
+  }
+  const std::int64_t rounds = CeilDiv(columns * length, kLoadsInFlight);
+  return LinkCall{.kind = "MEAN",
+                  .files = {"chain_mean.cl"},
+                  .label = "chain_mean",
+                  .pieces = pieces(columns),
+                  .is_small = rounds <= kMostRoundsOfLoads &&
+                              IsFewPieces(lowering, pieces(columns), rounds == 1),
+                  .values = {length, inner, columns}};
+}
+
+std::optional<LinkCall> AttentionLink(const Lowering& lowering, const AttentionProblem& problem) {
+  constexpr std::int64_t kTileQueries = 32;
+  constexpr std::int64_t kSlices = 4;
+  constexpr std::int64_t kWidestHead = 128;
+  const Shape& shape = problem.q.shape;
+  if (!lowering.CanChain() || shape[3] > kWidestHead) return std::nullopt;
+
+  // As few steps as registers and local memory allow, with the least padding.
+  const bool dynamic = lowering.options().dynamic;
+  const std::int64_t keys = problem.k.shape[2], most = shape[3] > 64 || dynamic ? 32 : 64;
+  const std::int64_t steps = CeilDiv(keys, kSlices * most);
+  const std::int64_t tile_keys = dynamic ? most : RoundUp(CeilDiv(keys, kSlices * steps), 16);
+  const Tensor mask = problem.mask.value_or(problem.out);
+  const std::int64_t pieces = shape[0] * shape[1] * CeilDiv(shape[2], kTileQueries);
+  LinkCall link = {
+      .kind = "ATTENTION",
+      .files = {"gpu_attention.cl", "attention_mma.cl", "attention_steps.cl", "chain_attention.cl"},
+      .defines =
+          fmt::format("#define HEAD_SIZE {}\n#define TILE_QUERIES {}\n#define TILE_KEYS {}\n"
+                      "#define MASKED {:d}\n#define MASK_SHARED {:d}\n#define mask_TYPE {}\n",
+                      shape[3], kTileQueries, tile_keys, problem.mask.has_value(),
+                      mask.strides[2] == 0 && !dynamic, ToString(mask.type)),
+      .label = "chain_attention",
+      .pieces = pieces,
+      .is_small = IsFewPieces(lowering, pieces, steps <= 2)};
+  for (const Tensor* tensor : {&problem.q, &problem.k, &problem.v, &problem.out, &mask}) {
+    link.values.insert(link.values.end(), tensor->strides.begin(), tensor->strides.begin() + 3);
+  }
+  const auto scale = std::bit_cast<std::int32_t>(problem.scale);
+  link.values.insert(link.values.end(), {mask.strides[3], shape[2], keys, scale, shape[1]});
   return link;
 }
 
@@ -118,17 +186,24 @@ std::optional<LinkCall> NormalizeLink(const Lowering& lowering, const Tensor& in
                                       bool centre, float epsilon, const Epilogue& epilogue) {
   constexpr std::int64_t kLongestRow = 1024;
   const std::int64_t rows = in.shape[0], length = in.shape[1];
-  if (!CanChain(lowering) || !HasWideRows(in) || !HasWideRows(out) || length > kLongestRow) {
+  if (!lowering.CanChain() || !HasWideRows(in) || length > kLongestRow ||
+      (out.type != in.type && epilogue.residual)) {
     return std::nullopt;
   }
-  const std::int64_t pieces = CeilDiv(rows, kChainWorkers / 32);
-  LinkCall link = {
-      .kind = "NORMALIZE",
-      .files = {"chain_normalize.cl"},
-      .label = "chain_normalize",
-      .pieces = pieces,
-      .is_small = IsFewPieces(lowering, pieces, true),
-      .values = {rows, length, in.strides[0], centre, std::bit_cast<std::int32_t>(epsilon)}};
+  // A warp for each row, unless there are many and they are short.
+  std::int64_t lanes = 32;
+  while (lanes > 1 && length * 32 <= kLongestRow * lanes / 2 &&
+         !IsFewPieces(lowering, CeilDiv(rows * lanes, kChainWorkers), false)) {
+    lanes /= 2;
+  }
+  const std::int64_t pieces = CeilDiv(rows * lanes, kChainWorkers);
+  LinkCall link = {.kind = "NORMALIZE",
+                   .files = {"chain_normalize.cl"},
+                   .label = "chain_normalize",
+                   .pieces = pieces,
+                   .is_small = IsFewPieces(lowering, pieces, true),
+                   .values = {rows, length, in.strides[0], lanes, centre,
+                              out.type == ElementType::f32, std::bit_cast<std::int32_t>(epsilon)}};
   epilogue.AddTo(link, kColumnMultiple);
   return link;
 }

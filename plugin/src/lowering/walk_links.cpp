@@ -1,0 +1,131 @@
+#include "lowering/walk_links.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+namespace tonnage::plugin {
+namespace {
+
+constexpr std::size_t kRank = 4;
+constexpr std::size_t kMostInputs = 4;
+constexpr std::int64_t kLanes = 8;
+// The bits of an access, as in link_access.cl.
+constexpr std::int64_t kIsF32 = 1;
+constexpr std::int64_t kIsWide = 2;
+
+bool CanWalk(const Tensor& tensor) { return IsF32OrF16(tensor.type) && !NeedsWideIndices(tensor); }
+
+bool IsFixedZero(const Tensor& tensor) {
+  return IsScalarConstant(tensor) && !tensor.varying &&
+         std::bit_cast<std::uint64_t>(tensor.constant->Floats().front()) == 0;
+}
+
+/// The Walk of chain_walk.cl. Axes are innermost first.
+class WalkValues {
+ public:
+  explicit WalkValues(Shape extents) : extents_(std::move(extents)) { extents_.resize(kRank, 1); }
+
+  /// The output's slot is kMostInputs.
+  void SetTensor(std::size_t slot, const Tensor& tensor, const Shape& strides, bool may_be_wide) {
+    const auto aligned = [](std::int64_t elements) { return elements % kLanes == 0; };
+    const bool is_wide = may_be_wide && strides[0] == 1 && aligned(extents_[0]) &&
+                         aligned(tensor.offset) &&
+                         std::all_of(strides.begin() + 1, strides.end(), aligned);
+    accesses_ |= ((tensor.type == ElementType::f32 ? kIsF32 : 0) | (is_wide ? kIsWide : 0))
+                 << 2 * slot;
+    SetStrides(slot, strides, 0);
+  }
+
+  void SetStrides(std::size_t slot, Shape strides, std::int64_t fill) {
+    strides.resize(kRank, fill);
+    std::ranges::copy(strides, strides_.begin() + slot * kRank);
+  }
+
+  LinkCall Link(const Lowering& lowering, std::int64_t inputs) const {
+    const std::int64_t runs = ElementCount(extents_) / extents_[0] * CeilDiv(extents_[0], kLanes);
+    const std::int64_t rounds = CeilDiv(runs, kChainWorkers);
+    const std::int64_t repeats = CeilDiv(rounds, lowering.device().compute_units);
+    LinkCall link = {.files = {"chain_walk.cl"},
+                     .pieces = CeilDiv(rounds, repeats),
+                     .is_small = repeats <= kMostRepeats,
+                     .values = extents_};
+    link.values.insert(link.values.end(), {repeats | inputs << 16, accesses_});
+    link.values.insert(link.values.end(), strides_.begin(), strides_.end());
+    return link;
+  }
+
+ private:
+  Shape extents_;
+  std::int64_t accesses_ = 0;
+  std::array<std::int64_t, (kMostInputs + 1)* kRank> strides_ = {};
+};
+
+}  // namespace
+
+std::optional<LinkCall> MapLink(const Lowering& lowering, const Expression& expression,
+                                const std::vector<Tensor>& operands, bool saturate,
+                                const Walk& walk, const std::vector<Tensor>& tensors,
+                                const std::vector<Shape>& strides) {
+  const std::size_t inputs = tensors.size() - 1;
+  if (!lowering.CanChain() || !expression.IsReal() || walk.extents.size() > kRank ||
+      inputs > kMostInputs || !std::ranges::all_of(tensors, CanWalk)) {
+    return std::nullopt;
+  }
+  std::vector<std::string> names;
+  int input = 0;
+  for (const Tensor& operand : operands) {
+    if (!IsScalarConstant(operand)) {
+      names.push_back(fmt::format("in[{}]", input++));
+      continue;
+    }
+    // It becomes part of the program, which no new shape should change.
+    if (operand.varying || !IsF32OrF16(operand.type)) return std::nullopt;
+    const auto value = static_cast<float>(operand.constant->Floats().front());
+    names.push_back(fmt::format("as_float({:#x}u)", std::bit_cast<std::uint32_t>(value)));
+  }
+
+  WalkValues values(walk.extents);
+  for (std::size_t i = 0; i <= inputs; ++i) {
+    values.SetTensor(i == inputs ? kMostInputs : i, tensors[i], strides[i], true);
+  }
+  LinkCall link = values.Link(lowering, static_cast<std::int64_t>(inputs));
+  link.kind = "MAP";
+  link.label = expression.terms.size() == 1 ? "chain_copy" : "chain_map";
+  link.epilogue = expression.Code(names, true) +
+                  (saturate ? "return saturate_to_f16(result);" : "return result;");
+  return link;
+}
+
+std::optional<LinkCall> PadLink(const Lowering& lowering, const Tensor& from, const Tensor& out,
+                                const Shape& before, const std::optional<Tensor>& fill) {
+  if (!lowering.CanChain() || !CanWalk(from) || !CanWalk(out) || from.Count() == 0 ||
+      (fill && !IsFixedZero(*fill))) {
+    return std::nullopt;
+  }
+  Shape extents, from_extents, from_strides, out_strides, offsets;
+  for (int axis = out.Rank() - 1; axis >= 0; --axis) {
+    const bool is_trivial = out.shape[axis] == 1 && from.shape[axis] == 1 && before[axis] == 0;
+    if (is_trivial && !extents.empty()) continue;
+    extents.push_back(out.shape[axis]);
+    from_extents.push_back(from.shape[axis]);
+    from_strides.push_back(from.strides[axis]);
+    out_strides.push_back(out.strides[axis]);
+    offsets.push_back(before[axis]);
+  }
+  if (extents.empty() || extents.size() > kRank) return std::nullopt;
+
+  WalkValues values(extents);
+  values.SetTensor(0, from, from_strides,
+                   from_extents[0] % kLanes == 0 && offsets[0] % kLanes == 0);
+  values.SetStrides(1, from_extents, 1);
+  values.SetStrides(2, offsets, 0);
+  values.SetTensor(kMostInputs, out, out_strides, true);
+  LinkCall link = values.Link(lowering, 1);
+  link.kind = "PAD";
+  link.label = "chain_pad";
+  return link;
+}
+
+}  // namespace tonnage::plugin
