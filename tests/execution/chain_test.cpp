@@ -61,6 +61,19 @@ TEST_F(Chains, ShapesWithAndWithoutThemShareAnArena) {
   EXPECT_EQ(opencl_watch::Count().largest_allocation, 0);
 }
 
+TEST_F(Chains, NoLengthOfATransformerBuildsAnotherProgram) {
+  InferRequest chained = Load(Transformer("?")).CreateInferRequest();
+  InferRequest exact =
+      Load(Transformer("?"), {{"INFERENCE_PRECISION_HINT", "f32"}}).CreateInferRequest();
+  const auto compare = [&](std::int64_t length) {
+    EXPECT_LT(Error(Infer(chained, Tokens(length)), Infer(exact, Tokens(length))), kTolerance);
+  };
+  for (const std::int64_t length : {1, 3, 16, 90}) compare(length);
+  ResetPeaks();
+  for (std::int64_t length = 1; length <= 90; ++length) compare(length);
+  EXPECT_EQ(Calls("clBuildProgram"), 0);
+}
+
 TEST_F(Chains, TheirLayersRunOneByOneIfTheProgramDoesNotBuild) {
   constexpr int kInvalidBinary = -42;
   // With nothing cached, only the programs for Hopper are built from binaries.

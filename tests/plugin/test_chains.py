@@ -131,7 +131,9 @@ def elementwise():
         x = model.op("Tanh", model.dense(given, shape[3], shape[3]))
         across, down = model.input((shape[1], 1, shape[3])), model.input((*shape[:3], 1))
         sums = model.op("Add", model.op("Mul", x, across), model.op("Mul", given, down))
-        model.outputs.append(model.op("Div", sums, model.constant(np.float32(3))))
+        model.outputs.append(sums)
+        low, high = (model.constant(np.float32(bound)) for bound in (-0.25, 0.5))
+        model.outputs.append(model.op("Clip", model.op("Sub", across, down), low, high))
         model.outputs.append(model.op("Transpose", x, perm=[0, 3, 2, 1]))
         for pads in [(0, 1, 0, 8, 0, 0, 2, 0), (1, 0, -1, 3, 0, 2, 0, -2)]:
             model.outputs.append(model.op("Pad", x, model.constant(np.array(pads))))
@@ -304,6 +306,16 @@ def test_every_tile(cli, tmp_path, name, sizes):
 )
 def test_tensors_in_more_buffers_than_a_launch_takes(cli, tmp_path, config):
     check(cli, perceptron(depth=60).save(tmp_path / "model.onnx"), {"product"}, **config)
+
+
+@pytest.mark.usefixtures("hopper")
+def test_tune_tries_each_tile_of_a_link(cli, tmp_path):
+    model = perceptron().save(tmp_path / "model.onnx")
+    kernels = cli.json("tune", model.path, "-o", tmp_path / "tuning.json")["kernels"]
+    trials = kernels["chain_product@70x40x40"]["trials"]
+    assert {trial["sizes"]["tile_n"] for trial in trials} == {32, 64, 96, 128}
+    assert len(kernels["chain_copy"]["trials"]) == 1
+    check(cli, model, {"product"}, TUNING_FILE=tmp_path / "tuning.json")
 
 
 @pytest.mark.slow

@@ -48,6 +48,7 @@ def plan(cli, tmp_path):
         profile = tmp_path / "profile.json"
         profile.write_text(json.dumps(profiles | {"devices": [profiles["devices"][0] | device]}))
         model = one_product(tmp_path / "product.onnx", m, n, k)
+        config["ENABLE_CHAINS"] = "NO"
         flags = ["--profile", profile, "-d", "GPU", "--layers", "--json", *config_flags(config)]
         done = cli("estimate", model, *flags, env=env, status=status)
         if status:

@@ -20,8 +20,12 @@ from .cases import NETWORKS, PRODUCT_ROWS, PRODUCTS, UNTUNED_NETWORKS, Case
 from .command import BenchmarkError, Tonnage
 
 EXTRAS = ["products", "families", "start", "adapt"]
-# What GPUs without Hopper's instructions, and without any tensor cores, run in f16.
-FAMILIES = ["mma", "portable"]
+# What f16 runs on without chains, without Hopper's instructions, and without any tensor cores.
+FAMILIES = {
+    "unchained": "ENABLE_CHAINS=NO",
+    "mma": "ENABLE_WGMMA=NO",
+    "portable": "FORCE_KERNELS=portable",
+}
 CPU_ROUNDS = 5
 RESULTS_VERSION = 1
 
@@ -105,7 +109,7 @@ class Benchmark:
         results["ceilings"] = processes.run_each(peers.ceilings, [(self.on_gpu,)], 1)[0]
 
         note("Checking Tonnage's outputs")
-        forced = {name: self.tonnage.with_config(f"FORCE_KERNELS={name}") for name in FAMILIES}
+        forced = {name: self.tonnage.with_config(config) for name, config in FAMILIES.items()}
         with ThreadPoolExecutor(self.jobs) as pool:
             errors = list(pool.map(self.tonnage.check, self.cases))
             for tonnage in forced.values():

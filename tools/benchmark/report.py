@@ -108,7 +108,9 @@ def print_results(results: Row) -> None:
         "Host-to-host latency, and peak device memory beyond the weights",
         [_host_and_memory(row) for row in rows if "PyTorch" in row["peers"]],
     )
-    _print_table("With a kernel family forced", [_families(r) for r in rows if "families" in r])
+    _print_table(
+        "With the faster kernels turned off", [_families(r) for r in rows if "families" in r]
+    )
     products = [_product(row) for row in results["rows"] if row["network"] in PRODUCTS]
     _print_table("f16 matrix product, TFLOP/s", products)
     _print_table("Within a memory budget", [_adaptation(row) for row in results["adapt"]])

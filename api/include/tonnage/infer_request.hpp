@@ -23,7 +23,7 @@ enum StatusCode {
   INFER_CANCELLED = -13
 };
 
-/// The time of one kernel launch or transfer, in the last inference.
+/// The time of one kernel or transfer, in the last inference.
 struct ProfileInfo {
   enum LayerStatus { NOT_RUN, OPTIMIZED_OUT, EXECUTED };
 

@@ -63,7 +63,7 @@ struct ArenaTensor {
   std::int64_t last_layer = 0;   ///< inclusive
 };
 
-/// One kernel launch.
+/// One kernel: a launch, or a link of a chain that shares one.
 struct LayerMemory {
   std::string name;
   std::string type;

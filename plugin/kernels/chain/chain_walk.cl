@@ -7,7 +7,7 @@ typedef struct {
   int extents[4];
   ushort repeats, inputs;
   uint accesses;  // two bits for each input, and then the output
-  int strides[MOST_INPUTS + 1][4];
+  int strides[MOST_INPUTS + 1][4];  // those of absent inputs hold a map's scalars
 } Walk;
 
 // Gives the coordinates of a run, and which of its lanes exist.
@@ -28,7 +28,7 @@ INLINE int offset_of(const int at[4], const int strides[4]) {
 INLINE int access_of(const Walk* walk, int tensor) { return walk->accesses >> 2 * tensor & 3; }
 
 #ifdef MAP_LINK
-INLINE real evaluate(int which, const real* in) {
+INLINE real evaluate(int which, const real* in, const Walk* walk) {
   switch (which) { MAP_EPILOGUES }
   return in[0];
 }
@@ -51,8 +51,8 @@ INLINE void run_map(local const Link* link, int piece) {
       }
     }
     UNROLL for (int i = 0; i < MOST_INPUTS; ++i) in[i] = decode(bits[i], access_of(&walk, i));
-    store_lanes(out, offsets[MOST_INPUTS], walk.strides[MOST_INPUTS][0], evaluate(link->epilogue, in),
-                lanes, access_of(&walk, MOST_INPUTS));
+    store_lanes(out, offsets[MOST_INPUTS], walk.strides[MOST_INPUTS][0],
+                evaluate(link->epilogue, in, &walk), lanes, access_of(&walk, MOST_INPUTS));
   }
 }
 #endif

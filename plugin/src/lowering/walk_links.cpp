@@ -17,8 +17,8 @@ constexpr std::int64_t kIsWide = 2;
 
 bool CanWalk(const Tensor& tensor) { return IsF32OrF16(tensor.type) && !NeedsWideIndices(tensor); }
 
-bool IsFixedZero(const Tensor& tensor) {
-  return IsScalarConstant(tensor) && !tensor.varying &&
+bool IsZero(const Tensor& tensor) {
+  return IsScalarConstant(tensor) &&
          std::bit_cast<std::uint64_t>(tensor.constant->Floats().front()) == 0;
 }
 
@@ -41,6 +41,10 @@ class WalkValues {
   void SetStrides(std::size_t slot, Shape strides, std::int64_t fill) {
     strides.resize(kRank, fill);
     std::ranges::copy(strides, strides_.begin() + slot * kRank);
+  }
+
+  void SetScalar(std::size_t stride, float value) {
+    strides_.at(stride) = std::bit_cast<std::int32_t>(value);
   }
 
   LinkCall Link(const Lowering& lowering, std::int64_t inputs) const {
@@ -73,20 +77,19 @@ std::optional<LinkCall> MapLink(const Lowering& lowering, const Expression& expr
       inputs > kMostInputs || !std::ranges::all_of(tensors, CanWalk)) {
     return std::nullopt;
   }
+  WalkValues values(walk.extents);
   std::vector<std::string> names;
-  int input = 0;
+  std::size_t input = 0, spare = kMostInputs * kRank;
   for (const Tensor& operand : operands) {
     if (!IsScalarConstant(operand)) {
       names.push_back(fmt::format("in[{}]", input++));
       continue;
     }
-    // It becomes part of the program, which no new shape should change.
-    if (operand.varying || !IsF32OrF16(operand.type)) return std::nullopt;
-    const auto value = static_cast<float>(operand.constant->Floats().front());
-    names.push_back(fmt::format("as_float({:#x}u)", std::bit_cast<std::uint32_t>(value)));
+    // Scalars take the strides of absent inputs, so that another value builds no program.
+    if (spare-- == inputs * kRank) return std::nullopt;
+    values.SetScalar(spare, static_cast<float>(operand.constant->Floats().front()));
+    names.push_back(fmt::format("as_float(walk->strides[{}][{}])", spare / kRank, spare % kRank));
   }
-
-  WalkValues values(walk.extents);
   for (std::size_t i = 0; i <= inputs; ++i) {
     values.SetTensor(i == inputs ? kMostInputs : i, tensors[i], strides[i], true);
   }
@@ -101,7 +104,7 @@ std::optional<LinkCall> MapLink(const Lowering& lowering, const Expression& expr
 std::optional<LinkCall> PadLink(const Lowering& lowering, const Tensor& from, const Tensor& out,
                                 const Shape& before, const std::optional<Tensor>& fill) {
   if (!lowering.CanChain() || !CanWalk(from) || !CanWalk(out) || from.Count() == 0 ||
-      (fill && !IsFixedZero(*fill))) {
+      (fill && !IsZero(*fill))) {
     return std::nullopt;
   }
   Shape extents, from_extents, from_strides, out_strides, offsets;

@@ -109,7 +109,7 @@ class Tuner {
     std::vector<Sizes> candidates;
     if (tiles_.contains(kernel)) {
       for (const Json& tile : tiles_[kernel]) candidates.push_back(tile["sizes"]);
-    } else {
+    } else if (!kernel.starts_with("chain_")) {  // Links have their chain's work-groups.
       for (const int size : kGroupSizes) candidates.push_back({{"group", size}});
     }
     return candidates;
