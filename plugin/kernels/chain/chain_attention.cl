@@ -29,7 +29,8 @@ INLINE void save_partials(local float* partials, const float* sums, const float*
                           const float* totals) {
   const int lane = get_local_id(0) % 32;
   UNROLL for (int row = 0; row < 2; ++row) {
-    local float2* to = (local float2*)(partials + (get_local_id(0) / 32 * 16 + lane / 4 + 8 * row) * PARTIAL_PITCH);
+    const int line = get_local_id(0) / 32 * 16 + lane / 4 + 8 * row;
+    local float2* to = (local float2*)(partials + line * PARTIAL_PITCH);
     UNROLL for (int chunk = 0; chunk < CHUNKS; ++chunk) {
       to[chunk * 4 + lane % 4] = (float2)(sums[4 * chunk + 2 * row], sums[4 * chunk + 2 * row + 1]);
     }
@@ -76,7 +77,8 @@ INLINE void run_attention(local const Link* link, int piece, local uchar* memory
   }
   const Mask mask = {starts[4], given.strides[4].token, given.mask_key};
   const int lane = get_local_id(0) % 32, warp = same_in_warp(get_local_id(0) / 32);
-  const int warp_row = warp % (TILE_QUERIES / 16) * 16, slice = warp / (TILE_QUERIES / 16) * TILE_KEYS;
+  const int warp_row = warp % (TILE_QUERIES / 16) * 16;
+  const int slice = warp / (TILE_QUERIES / 16) * TILE_KEYS;
   const uint query_tile = LOCAL_ADDRESS(memory), stages = query_tile + TILE_QUERIES * PITCH;
   await_inputs();
   copy_tile(query_tile, starts[0], given.strides[0].token, TILE_QUERIES, available);
@@ -85,11 +87,12 @@ INLINE void run_attention(local const Link* link, int piece, local uchar* memory
   float sums[DEPTH * 8], peaks[2] = {-FLT_MAX, -FLT_MAX}, totals[2] = {0, 0};
   UNROLL for (int i = 0; i < DEPTH * 8; ++i) sums[i] = 0;
   NO_UNROLL for (int first = 0, stage = 0; first < keys; first += STEP_KEYS, stage ^= 1) {
-    // The mask is read while the tiles are on their way. With a scale of zero, it is all there is.
+    // The mask is read while the tiles are on their way. Keys past the end get -INFINITY.
     float offsets[KEY_BLOCKS * 8], scores[KEY_BLOCKS * 8];
     UNROLL for (int i = 0; i < KEY_BLOCKS * 8; ++i) {
       const int row = min(warp_row + lane / 4 + i / 2 % 2 * 8, available - 1);
-      offsets[i] = score_of(0, 0, mask, row, first + slice + i / 4 * 8 + lane % 4 * 2 + i % 2, keys);
+      const int key = first + slice + i / 4 * 8 + lane % 4 * 2 + i % 2;
+      offsets[i] = score_of(0, 0, mask, row, key, keys);
       scores[i] = 0;
     }
     WAIT_FOR_COPIES(0);
@@ -101,7 +104,9 @@ INLINE void run_attention(local const Link* link, int piece, local uchar* memory
 
     const uint tile = stages + stage * 2 * STEP_BYTES + slice * PITCH;
     multiply_keys(scores, query_tile + warp_row * PITCH, tile);
-    UNROLL for (int i = 0; i < KEY_BLOCKS * 8; ++i) scores[i] = scores[i] * given.scale + offsets[i];
+    UNROLL for (int i = 0; i < KEY_BLOCKS * 8; ++i) {
+      scores[i] = scores[i] * given.scale + offsets[i];
+    }
     UNROLL for (int row = 0; row < 2; ++row) {
       soften_row(row, scores, sums, peaks + row, totals + row, M_LOG2E_F);
     }

@@ -9,7 +9,8 @@ typedef struct {
 
 INLINE void run_mean(local const Link* link, int piece, local uchar* memory) {
   const Means given = *(local const Means*)link->values;
-  const int2 outer_group = divide(piece, divisor((given.inner / 8 + given.columns - 1) / (uint)given.columns));
+  const uint groups = (given.inner / 8 + given.columns - 1) / (uint)given.columns;
+  const int2 outer_group = divide(piece, divisor(groups));
   const int2 row_column = divide(get_local_id(0), divisor(given.columns));
   const int channel = (outer_group.s1 * given.columns + row_column.s1) * 8;
   const int start = settle(outer_group.s0 * given.length * given.inner + channel);
@@ -22,7 +23,8 @@ INLINE void run_mean(local const Link* link, int piece, local uchar* memory) {
     uint4 halves[ROWS_IN_FLIGHT];
     UNROLL for (int i = 0; i < ROWS_IN_FLIGHT; ++i) {
       const int row = first + i * apart + row_column.s0;
-      halves[i] = load_halves(link->tensors[0], start + row * given.inner, exists & (row < given.length));
+      halves[i] =
+          load_halves(link->tensors[0], start + row * given.inner, exists & (row < given.length));
     }
     UNROLL for (int i = 0; i < ROWS_IN_FLIGHT; ++i) sum.all += widen(halves[i]);
   }

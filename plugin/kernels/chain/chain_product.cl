@@ -1,13 +1,14 @@
 // A matrix product as a link. A piece is a tile of TILE_M rows and 32 to 128 columns. The second
 // warpgroup loads a ring of stages, as in gemm_wgmma.cl, and the first multiplies. The ring is
-// filled with weights while the previous layer is still running. Windowed::option says
-// whether the output's rows suit wide stores.
+// filled with weights while the previous layer is still running. Windowed::option says whether the
+// output's rows suit wide stores.
 
 #define MOST_PATCHES 4  // of 32 columns
 #define RING_START 2048  // after the staged columns
-// A stage holds several steps of TILE_K, since its barriers cost as much as a step of a narrow tile.
+// A stage holds several steps of TILE_K, since its barriers cost as much as a narrow step.
 #define STAGE_STEPS 3
-#define STAGES_OF(width) ((CHAIN_MEMORY - RING_START) / (STAGE_STEPS * (A_BYTES + (width) * ROW_BYTES)))
+#define STAGES_OF(width) \
+  ((CHAIN_MEMORY - RING_START) / (STAGE_STEPS * (A_BYTES + (width) * ROW_BYTES)))
 
 DEFINE_EPILOGUES(product_epilogue, PRODUCT_EPILOGUES)
 DEFINE_WGMMA(wgmma_32, 32)
@@ -51,7 +52,8 @@ INLINE void load_weights(const Problem* p, Tile tile, int width, int first, int 
   const int count = min(STAGE_STEPS, steps - first);
   barrier_expect(ring_filled(ring), count * bytes);
   NO_UNROLL for (int i = 0; i < count; ++i) {
-    copy_bulk(ring_tiles(ring, i) + A_BYTES, weight_tile(p, tile, first + i), bytes, ring_filled(ring));
+    copy_bulk(ring_tiles(ring, i) + A_BYTES, weight_tile(p, tile, first + i), bytes,
+              ring_filled(ring));
   }
 }
 
@@ -123,7 +125,8 @@ INLINE void compute_tile(local const Link* link, const Problem* p, Tile tile, in
   const int starts[2] = {settle(output_at(p, tile.batch, row, tile.column + column)),
                          settle(output_at(p, tile.batch, row + 8, tile.column + column))};
   const bool exists[2] = {row < p->size.m, row + 8 < p->size.m};
-  stage_columns(link, link->tensors[3], tile.batch * p->size.column_batch + tile.column, staged, memory);
+  const int first_column = tile.batch * p->size.column_batch + tile.column;
+  stage_columns(link, link->tensors[3], first_column, staged, memory);
   float sums[16 * MOST_PATCHES];
   UNROLL for (int i = 0; i < 16 * MOST_PATCHES; ++i) sums[i] = 0;
   await_inputs();

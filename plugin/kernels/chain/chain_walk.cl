@@ -14,7 +14,8 @@ typedef struct {
 INLINE uint locate(const Walk* walk, int piece, int repeat, int at[4]) {
   int rest = (piece * walk->repeats + repeat) * WORKERS + get_local_id(0);
   UNROLL for (int axis = 0; axis < 4; ++axis) {
-    const int2 split = divide(rest, divisor(axis ? walk->extents[axis] : (walk->extents[0] + 7) / 8));
+    const int parts = axis ? walk->extents[axis] : (walk->extents[0] + 7) / 8;
+    const int2 split = divide(rest, divisor(parts));
     at[axis] = axis ? split.s1 : 8 * split.s1;
     rest = split.s0;
   }
@@ -47,7 +48,8 @@ INLINE void run_map(local const Link* link, int piece) {
     UNROLL for (int i = 0; i < MOST_INPUTS; ++i) {
       bits[i] = 0;
       if (i < walk.inputs) {
-        bits[i] = load_lanes(link->tensors[i], offsets[i], walk.strides[i][0], lanes, access_of(&walk, i));
+        bits[i] = load_lanes(link->tensors[i], offsets[i], walk.strides[i][0], lanes,
+                             access_of(&walk, i));
       }
     }
     UNROLL for (int i = 0; i < MOST_INPUTS; ++i) in[i] = decode(bits[i], access_of(&walk, i));
@@ -68,10 +70,13 @@ INLINE void run_pad(local const Link* link, int piece) {
     const int to = offset_of(at, walk.strides[MOST_INPUTS]);
     UNROLL for (int axis = 0; axis < 4; ++axis) at[axis] -= before[axis];
     uint inside = lanes & lanes_between(-at[0], extents[0] - at[0]);
-    UNROLL for (int axis = 1; axis < 4; ++axis) inside = (uint)at[axis] < extents[axis] ? inside : 0;
+    UNROLL for (int axis = 1; axis < 4; ++axis) {
+      inside = (uint)at[axis] < extents[axis] ? inside : 0;
+    }
     const int from = offset_of(at, walk.strides[0]), access = access_of(&walk, 0);
     if (repeat == 0) await_inputs();
-    const real x = decode(load_lanes(link->tensors[1], from, walk.strides[0][0], inside, access), access);
-    store_lanes(link->tensors[2], to, walk.strides[MOST_INPUTS][0], x, lanes, access_of(&walk, MOST_INPUTS));
+    const uint8 bits = load_lanes(link->tensors[1], from, walk.strides[0][0], inside, access);
+    store_lanes(link->tensors[2], to, walk.strides[MOST_INPUTS][0], decode(bits, access), lanes,
+                access_of(&walk, MOST_INPUTS));
   }
 }

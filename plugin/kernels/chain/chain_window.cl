@@ -22,7 +22,8 @@ INLINE void run_window(local const Link* link, int piece, int work, local uchar*
   stage_columns(link, link->tensors[3], 0, channels, memory);
 
   NO_UNROLL for (int repeat = 0; repeat < repeats; ++repeat) {
-    const int2 pixel_vector = divide((piece * repeats + repeat) * WORKERS + get_local_id(0), vectors);
+    const int index = (piece * repeats + repeat) * WORKERS + get_local_id(0);
+    const int2 pixel_vector = divide(index, vectors);
     const int channel = pixel_vector.s1 * 8, at = pixel_vector.s0 * channels + channel;
     const bool exists = pixel_vector.s0 < p.size.m;
     const Place pixel = row_place(&p, 0, pixel_vector.s0);

@@ -1,6 +1,6 @@
-// What the links of chain.cl share. A link is a layer, cut into pieces. WORKERS
-// work-items do one piece. They prepare what they can, and call await_inputs once, before they
-// touch any tensor that is not constant.
+// What the links of chain.cl share. A link is a layer, cut into pieces. WORKERS work-items do one
+// piece. They prepare what they can, and call await_inputs once, before they touch any tensor that
+// is not constant.
 
 #define WORKERS 256
 #define CHAIN_ITEMS (WORKERS + 32)

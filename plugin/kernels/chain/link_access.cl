@@ -24,7 +24,7 @@ INLINE void store_halves(global uchar* to, int at, real x, bool wanted) {
                  "r"(pack_halves(x.s6, x.s7)));
 }
 
-// The host's Access: how a tensor of f16 or f32 is read or written.
+// An access says how a tensor of f16 or f32 is read or written.
 #define IS_F32 1
 #define IS_WIDE 2  // eight elements lie side by side, aligned, and all or none are wanted
 
@@ -47,7 +47,8 @@ INLINE uint8 load_lanes(global const uchar* from, int at, int step, uint wanted,
     asm volatile("{.reg .pred p, q; setp.eq.s32 p, %2, 0; setp.eq.s32 q, %2, 1; "
                  "@p ld.global.u16 %0, [%1]; @q ld.global.u32 %0, [%1];}"
                  : "+r"(bits[i])
-                 : "l"((global const ushort*)from + ((at + i * step) << (access & IS_F32))), "r"(kind));
+                 : "l"((global const ushort*)from + ((at + i * step) << (access & IS_F32))),
+                   "r"(kind));
   }
   return (uint8)(bits[0], bits[1], bits[2], bits[3], bits[4], bits[5], bits[6], bits[7]);
 }

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <map>
+#include <tuple>
 
 #include "runtime/queue.hpp"
 #include "tonnage/infer_request.hpp"
@@ -14,7 +15,9 @@ class Profiler {
  public:
   struct Label {
     std::string name, type, kernel;
-    auto operator<=>(const Label&) const = default;
+    bool operator<(const Label& other) const {
+      return std::tie(name, type, kernel) < std::tie(other.name, other.type, other.kernel);
+    }
   };
 
   explicit Profiler(bool enabled) : enabled_(enabled) {}
