@@ -118,7 +118,7 @@ def test_paths_are_neither_exported_nor_imported(ov, device, tmp_path):
 def test_an_export_is_planned_for_another_device(cli, root):
     profile = f"DEVICE_PROFILE={root}/tests/fuzz/seeds/profile/devices.json"
     arguments = FIXTURES / "v1_onnx.tonnage", "-d", "GPU", "-c", profile, "--shape", "x=64,6"
-    assert "gemm_" in cli("estimate", *arguments, "--layers").stdout
+    assert "chain_product@" in cli("estimate", *arguments, "--layers").stdout
 
 
 def test_damaged_and_newer_exports_are_refused(ov, device, tmp_path):

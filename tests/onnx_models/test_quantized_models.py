@@ -64,12 +64,13 @@ def dynamically(weight_type, **options):
 
 
 FORMS, TYPES = quantization.QuantFormat, quantization.QuantType
+# Without reduce_range, ONNX Runtime's own products of u8 and i8 saturate on CPUs that lack VNNI.
 QUANTIZERS = {
     "qdq": (classifier, statically(FORMS.QDQ, per_channel=True)),
     "qdq table": (encoder, statically(FORMS.QDQ, op_types_to_quantize=["Gather", "MatMul"])),
     "operators": (classifier, statically(FORMS.QOperator, activation_type=TYPES.QUInt8)),
     "dynamic convolution": (classifier, dynamically(TYPES.QUInt8)),
-    "dynamic": (encoder, dynamically(TYPES.QInt8, per_channel=True)),
+    "dynamic": (encoder, dynamically(TYPES.QInt8, per_channel=True, reduce_range=True)),
 }
 
 

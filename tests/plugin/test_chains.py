@@ -252,6 +252,16 @@ def test_chains_take_512_bytes_of_workspace(estimate):
     assert chained == apart | {"workspace": apart["workspace"] + 512}
 
 
+@pytest.mark.parametrize("policy", ["FAIL", "ADAPT"])
+def test_a_budget_that_only_the_chains_would_break_goes_without(estimate, policy):
+    needed = estimate(perceptron(), ENABLE_CHAINS="NO")["networks"][0]["device_bytes"]
+    for budget, chained in [(needed, False), (needed + 512, True)]:
+        report = estimate(perceptron(), MEMORY_BUDGET=budget, OVER_BUDGET=policy)
+        assert report["networks"][0]["device_bytes"] == budget
+        assert plan_of(report)["adaptations"] == []
+        assert bool(kinds_of(kernels_of(report))) == chained
+
+
 def test_tuning_sets_the_width_of_a_link(estimate):
     kernels = kernels_of(estimate(perceptron(), TUNING="chain_product.tile_n=96"))
     assert kernels.count("chain_product@70x40x40 tile_n=96") == 3

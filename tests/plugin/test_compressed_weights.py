@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
+from onnx.reference import ReferenceEvaluator
 from onnx_builders import check
 from random_graphs import Graph
 
@@ -84,4 +85,5 @@ def test_an_integer_product_of_token_rows_runs_on_the_fast_kernel(runner, kernel
     sums = g.op("Cast", g.op("MatMulInteger", steps, weights, zero), to=TensorProto.FLOAT)
     case = g.case(g.op("Mul", sums, scale))
     assert any("gemm" in kernel for kernel in kernels_of(case))
-    check(runner, case, tolerance=1e-4)
+    # ONNX Runtime's products of u8 and i8 saturate on CPUs without VNNI.
+    check(runner, case, ReferenceEvaluator(case[0]).run(None, case[1]), tolerance=1e-4)

@@ -82,6 +82,7 @@ def reference(path, inputs):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
+    options.add_session_config_entry("session.x64quantprecision", "1")  # or int8 saturates on AVX2
     return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]).run(None, inputs)
 
 

@@ -68,11 +68,7 @@ std::int64_t Lowering::Tuned(std::string_view name, std::int64_t fallback, std::
   return stage_.Tuned(name, fallback, low, high);
 }
 
-bool Lowering::CanChain() const {
-  return device().compute_capability == 90 && device().local_memory >= kChainLocalMemory &&
-         device().max_work_group_size >= kChainGroupSize && options().allow_chains &&
-         options().allow_wgmma && options().fuse && options().forced_kernels.empty();
-}
+bool Lowering::CanChain() const { return SupportsChains(device(), options()); }
 
 int Lowering::VectorWidth(std::initializer_list<Tensor> tensors) const {
   int width = 4;

@@ -166,6 +166,12 @@ class GraphLowering {
 
 }  // namespace
 
+bool SupportsChains(const runtime::DeviceInfo& device, const CompileOptions& options) {
+  return device.compute_capability == 90 && device.local_memory >= kChainLocalMemory &&
+         device.max_work_group_size >= kChainGroupSize && options.allow_chains &&
+         options.allow_wgmma && options.fuse && options.forced_kernels.empty();
+}
+
 Stage CompileStage(graph::Graph graph, const runtime::DeviceInfo& device,
                    const CompileOptions& options) {
   CheckForcedKernels(options);

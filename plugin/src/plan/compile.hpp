@@ -29,6 +29,8 @@ struct CompileOptions {
   std::uint64_t arena_capacity = 0;
 };
 
+bool SupportsChains(const runtime::DeviceInfo& device, const CompileOptions& options);
+
 /// Passes, kernel choice and offset planning. Pure: it calls no driver and reads no large constant.
 /// The stage's inputs and outputs are the graph's. Throws Unsupported.
 Stage CompileStage(graph::Graph graph, const runtime::DeviceInfo& device,

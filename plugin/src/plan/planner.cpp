@@ -177,6 +177,15 @@ class Adapter {
   std::map<std::int64_t, StageNodePtr> partitions_;
 };
 
+NetworkPlan Arrange(const std::shared_ptr<const graph::Model>& model,
+                    const runtime::DeviceInfo& device, const Settings& settings, const Room& room) {
+  const StageCompiler compiler(model, device, settings);
+  if (!settings.adapt) return {compiler, settings, Explore(compiler, settings), {settings.streams}};
+  const std::uint64_t limit = std::min(room.Available(settings),
+                                       room.free - std::min(room.free / 2, DriverReserve(device)));
+  return Adapter(compiler, settings, limit).Run();
+}
+
 }  // namespace
 
 std::uint64_t Room::Available(const Settings& settings) const {
@@ -191,11 +200,17 @@ void Room::Take(std::uint64_t bytes) {
 NetworkPlan PlanNetwork(const std::shared_ptr<const graph::Model>& model,
                         const runtime::DeviceInfo& device, const Settings& settings,
                         const Room& room) {
-  const StageCompiler compiler(model, device, settings);
-  if (!settings.adapt) return {compiler, settings, Explore(compiler, settings), {settings.streams}};
-  const std::uint64_t limit = std::min(room.Available(settings),
-                                       room.free - std::min(room.free / 2, DriverReserve(device)));
-  return Adapter(compiler, settings, limit).Run();
+  NetworkPlan plan = Arrange(model, device, settings, room);
+  if (!settings.budget || !SupportsChains(device, settings.compile)) return plan;
+  const bool fits = plan.DeviceBytes() <= *settings.budget;
+  if (fits && plan.adaptations.empty()) return plan;
+
+  // The few bytes of the chains' state must not be what breaks a budget, or makes a network adapt.
+  Settings unchained = settings;
+  unchained.compile.allow_chains = false;
+  NetworkPlan lean = Arrange(model, device, unchained, room);
+  const bool helps = lean.DeviceBytes() <= *settings.budget && (!fits || lean.adaptations.empty());
+  return helps ? std::move(lean) : std::move(plan);
 }
 
 }  // namespace tonnage::plugin
