@@ -209,7 +209,10 @@ NetworkPlan PlanNetwork(const std::shared_ptr<const graph::Model>& model,
   Settings unchained = settings;
   unchained.compile.allow_chains = false;
   NetworkPlan lean = Arrange(model, device, unchained, room);
-  const bool helps = lean.DeviceBytes() <= *settings.budget && (!fits || lean.adaptations.empty());
+  const bool lean_fits = lean.DeviceBytes() <= *settings.budget;
+  // Where nothing fits, ADAPT names the smallest budget that would.
+  const bool is_smallest = settings.adapt && lean.DeviceBytes() < plan.DeviceBytes();
+  const bool helps = fits ? lean_fits && lean.adaptations.empty() : lean_fits || is_smallest;
   return helps ? std::move(lean) : std::move(plan);
 }
 
