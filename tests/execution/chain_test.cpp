@@ -25,7 +25,9 @@ class Chains : public OnDevice {
 TEST_F(Chains, AnInferenceMakesThePlansLaunchesAndNoOtherWrite) {
   const auto network = Load(model.Read());
   InferRequest request = network.CreateInferRequest();
+  ResetPeaks();
   ExpectClose(request, 1000);
+  EXPECT_EQ(Calls("clBuildProgram") + Calls("clCreateKernel"), 0);
   ResetPeaks();
   request.Infer();
   EXPECT_EQ(Calls("clEnqueueNDRangeKernel"), network.GetMemoryPlan().launches);

@@ -40,6 +40,10 @@ struct ChainRunner::Batch {
   std::size_t size = 0;
 };
 
+runtime::Kernel& ChainRunner::KernelFor(const runtime::ProgramPtr& program) {
+  return kernels_.try_emplace(program, engine_, program, "chain").first->second;
+}
+
 void ChainRunner::Begin(const LoadedStage& stage, const Places& places) {
   static constexpr ChainState kZeros;
   if (!stage.chain_program || stage.node->stage.chains.empty()) return zeroed_node_.reset();
@@ -66,9 +70,7 @@ void ChainRunner::Enqueue(const LoadedStage& stage, const Chain& chain, const Pl
 }
 
 void ChainRunner::Submit(const LoadedStage& stage, const Batch& batch, Profiler& profiler) {
-  runtime::Kernel& kernel =
-      kernels_.try_emplace(stage.chain_program, engine_, stage.chain_program, "chain")
-          .first->second;
+  runtime::Kernel& kernel = KernelFor(stage.chain_program);
   kernel.SetBytes(0, &batch.table, sizeof batch.table);
   kernel.SetBytes(1, &state_.offset, sizeof state_.offset);
   for (int i = 0; i < kChainBuffers; ++i) kernel.SetBuffer(2 + i, batch.buffers[i]);

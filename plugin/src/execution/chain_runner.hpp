@@ -11,6 +11,8 @@ class ChainRunner {
  public:
   ChainRunner(runtime::Engine& engine, runtime::Queue& queue) : engine_(engine), queue_(queue) {}
 
+  /// Makes it on the first call for a program.
+  runtime::Kernel& KernelFor(const runtime::ProgramPtr& program);
   /// Call it before each run of any stage, since one without chains may overwrite their state.
   void Begin(const LoadedStage& stage, const Places& places);
   void Enqueue(const LoadedStage& stage, const Chain& chain, const Places& places,

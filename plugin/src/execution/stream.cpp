@@ -76,6 +76,7 @@ void StreamPool::Load(const std::vector<LoadedStagePtr>& stages,
     Stream& stream = *streams_.emplace_back(std::make_unique<Stream>(engine_, account_, plan_));
     stream.scratch.Allocate(plan_.scratch, reservation);
     for (const LoadedStagePtr& stage : stages) {
+      if (stage->chain_program) stream.chains.KernelFor(stage->chain_program);
       for (const ReadyLaunch& ready : stage->launches) {
         if (ready.launch) stream.KernelFor(ready);
       }

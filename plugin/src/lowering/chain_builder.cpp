@@ -33,7 +33,7 @@ std::vector<ChainBuilder::Run> ChainBuilder::Runs(bool small_only) const {
 std::optional<LinkValues> ChainBuilder::Admit(const LinkCall& link) {
   auto kind = std::ranges::find(kinds_, link.kind, [](const Kind& k) { return k.first->kind; });
   if (kind == kinds_.end()) kind = kinds_.insert(kind, {&link});
-  if (kind->first->defines != link.defines || kind->first->files != link.files) return std::nullopt;
+  if (kind->first->defines != link.defines) return std::nullopt;
 
   auto& epilogues = kind->epilogues;
   const std::size_t epilogue = std::ranges::find(epilogues, link.epilogue) - epilogues.begin();

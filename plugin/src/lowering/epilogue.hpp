@@ -9,6 +9,8 @@ struct Fused;
 /// Elementwise work that a heavy kernel does on its result before storing it.
 struct Epilogue {
   static constexpr int kMaxColumnVectors = 3;
+  /// A `column_multiple` that suits a `real` of any width.
+  static constexpr int kWidestReal = 16;
 
   /// Includes epilogue.cl and adds the arguments of its EPILOGUE_PARAMETERS. Each column vector is
   /// padded with zeros to a multiple of `column_multiple`. `out` stands in for absent buffers.

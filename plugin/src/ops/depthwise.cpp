@@ -83,7 +83,7 @@ void LowerDepthwise(Lowering& lowering, const GemmProblem& problem) {
       .Int(conv.dilations[0])
       .Int(channels)
       .Int(items);
-  problem.epilogue.AddTo(call, problem.out, 16);
+  problem.epilogue.AddTo(call, problem.out, Epilogue::kWidestReal);
   call.Chainable(DepthwiseLink(lowering, in, w, problem.out, conv, problem.epilogue));
   lowering.Launch(call.Flops(problem.Flops()));
 }

@@ -78,7 +78,7 @@ void LowerNormalize(Lowering& lowering, const graph::ops::Normalize& op) {
   }
   call.Define("CENTRE", op.centre).Buffer("in", in).Long(in.strides[0]).Buffer("out", out);
   sharing.AddTo(call);
-  epilogue.AddTo(call.Float(op.epsilon), out, 16);
+  epilogue.AddTo(call.Float(op.epsilon), out, Epilogue::kWidestReal);
   call.Chainable(NormalizeLink(lowering, in, out, op.centre, op.epsilon, epilogue));
   lowering.Launch(call.Label("normalize"));
   lowering.AllowInPlace(out, in);

@@ -169,8 +169,8 @@ Shape GpuGemm::Extents() const {
 
 Shape GpuGemm::Window() const {
   if (problem_.conv) return WindowOf(problem_.a, problem_.a.shape[4], *problem_.conv);
-  Shape unused(kWindowLength, 1);
-  return unused;
+  // A plain product is a convolution of one line of pixels, which is how a chain runs it.
+  return {1, problem_.m, 0, 0, problem_.k, 1, problem_.m, 1, 1, 1, 0, 0, 1, 1};
 }
 
 void GpuGemm::AddArguments(KernelCall& call) const {

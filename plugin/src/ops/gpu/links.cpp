@@ -10,8 +10,6 @@ namespace tonnage::plugin {
 namespace {
 
 constexpr std::int64_t kHalvesInALoad = 8;
-/// What depthwise.cpp and row_ops.cpp pad their column vectors to.
-constexpr std::int64_t kColumnMultiple = 16;
 
 bool HasWideRows(const Tensor& tensor) {
   return tensor.type == ElementType::f16 && tensor.shape.back() % kHalvesInALoad == 0 &&
@@ -54,7 +52,7 @@ std::optional<LinkCall> WindowLink(const Lowering& lowering, const Tensor& in, c
 }  // namespace
 
 std::optional<LinkCall> ProductLink(const Lowering& lowering, const GemmProblem& problem,
-                                    const Shape& extents, Shape window, bool wide_output) {
+                                    const Shape& extents, const Shape& window, bool wide_output) {
   constexpr std::int64_t kTileRows = 64;
   constexpr std::int64_t kStep = 64;
   constexpr std::int64_t kWidestTile = 128;
@@ -77,7 +75,6 @@ std::optional<LinkCall> ProductLink(const Lowering& lowering, const GemmProblem&
                             return demand;
                           });
   const std::int64_t width = choice.sizes().at("tile_n");
-  if (!problem.conv) window = {1, problem.m, 0, 0, problem.k, 1, problem.m, 1, 1, 1, 0, 0, 1, 1};
   LinkCall link = {.kind = "PRODUCT",
                    .files = {"gemm_stages.cl", "chain_product.cl"},
                    .defines = fmt::format("#define TILE_M {}\n", kTileRows),
@@ -96,7 +93,7 @@ std::optional<LinkCall> DepthwiseLink(const Lowering& lowering, const Tensor& in
   if (!link) return std::nullopt;
   link->kind = "DEPTHWISE";
   link->label = "chain_depthwise";
-  epilogue.AddTo(*link, kColumnMultiple);
+  epilogue.AddTo(*link, Epilogue::kWidestReal);
   return link;
 }
 
@@ -204,7 +201,7 @@ std::optional<LinkCall> NormalizeLink(const Lowering& lowering, const Tensor& in
                    .is_small = IsFewPieces(lowering, pieces, true),
                    .values = {rows, length, in.strides[0], lanes, centre,
                               out.type == ElementType::f32, std::bit_cast<std::int32_t>(epsilon)}};
-  epilogue.AddTo(link, kColumnMultiple);
+  epilogue.AddTo(link, Epilogue::kWidestReal);
   return link;
 }
 

@@ -10,7 +10,7 @@ namespace tonnage::plugin {
 
 /// `problem` is as GpuGemm leaves it, and `extents` and `window` are those of gemm_problem.cl.
 std::optional<LinkCall> ProductLink(const Lowering& lowering, const GemmProblem& problem,
-                                    const Shape& extents, Shape window, bool wide_output);
+                                    const Shape& extents, const Shape& window, bool wide_output);
 
 /// `in` and `out` are dense and channels-last, and `w` is [taps, channels].
 std::optional<LinkCall> DepthwiseLink(const Lowering& lowering, const Tensor& in, const Tensor& w,
