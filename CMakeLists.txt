@@ -9,6 +9,7 @@ option(TONNAGE_WERROR "Treat compiler warnings as errors" OFF)
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
 
 # The build tree has the layout of an installed package.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
@@ -22,9 +23,6 @@ add_subdirectory(tools)
 if(TONNAGE_BUILD_PYTHON)
   add_subdirectory(api/python)
 endif()
-foreach(target tonnage tonnage_runtime tonnage_opencl_plugin tonnage_command)
-  tonnage_precompile(${target} <fmt/core.h>)
-endforeach()
 include(cmake/Install.cmake)
 
 if(TONNAGE_BUILD_TESTS)

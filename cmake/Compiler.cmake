@@ -2,6 +2,8 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -36,7 +38,7 @@ endif()
 function(tonnage_precompile target)
   get_target_property(sources ${target} SOURCES)
   list(LENGTH sources count)
-  if(TONNAGE_PRECOMPILE_HEADERS AND count GREATER 3)
+  if(TONNAGE_PRECOMPILE_HEADERS AND count GREATER 5)
     target_precompile_headers(${target} PRIVATE <algorithm> <chrono> <cmath> <functional> <map>
       <memory> <mutex> <numeric> <optional> <set> <span> <string> <unordered_map> <variant> <vector>
       ${ARGN})

@@ -5,13 +5,15 @@ file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_
 set_target_properties(tonnage_command PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 set_target_properties(tonnage tonnage_opencl_plugin PROPERTIES INSTALL_RPATH "$ORIGIN")
 
-install(TARGETS tonnage EXPORT TonnageTargets)
-install(TARGETS tonnage_opencl_plugin tonnage_command)
+install(TARGETS tonnage EXPORT TonnageTargets LIBRARY NAMELINK_SKIP)
+install(TARGETS tonnage_opencl_plugin DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(TARGETS tonnage_command)
 install(FILES plugin/plugins.xml DESTINATION ${CMAKE_INSTALL_LIBDIR})
 if(SKBUILD)
   return()
 endif()
 
+install(TARGETS tonnage LIBRARY NAMELINK_ONLY)
 install(DIRECTORY api/include/ TYPE INCLUDE)
 install(DIRECTORY examples DESTINATION ${CMAKE_INSTALL_DATADIR}/tonnage
   PATTERN __pycache__ EXCLUDE)

@@ -1,12 +1,22 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-file(GLOB_RECURSE kernels CONFIGURE_DEPENDS kernels/*.cl)
-add_library(tonnage_opencl_plugin SHARED ${sources})
-tonnage_embed(tonnage_opencl_plugin tonnage::plugin KernelFile ${kernels})
+tonnage_add_layer(stage SEES graph memory USES nlohmann_json::nlohmann_json)
+tonnage_add_layer(tuning SEES stage USES nlohmann_json::nlohmann_json)
+tonnage_add_layer(passes SEES tuning)
+tonnage_add_layer(lowering SEES passes USES ${XXHASH_LIBRARY})
+tonnage_add_layer(ops SEES lowering)
+tonnage_add_layer(plan SEES ops)
+tonnage_add_layer(execution SEES plan opencl core USES Threads::Threads)
+tonnage_add_layer(chains SEES execution)
+
+# The .h files are compiled by both the host and the device.
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS kernels/*.cl src/*.cl src/*.h)
+tonnage_embed(tonnage_stage tonnage::plugin KernelFile ${kernels})
 file(GLOB tunings CONFIGURE_DEPENDS tuning/*.json)
-tonnage_embed(tonnage_opencl_plugin tonnage::plugin TuningFile ${tunings})
-target_include_directories(tonnage_opencl_plugin PUBLIC src ${PROJECT_SOURCE_DIR}/runtime/include)
-target_link_libraries(tonnage_opencl_plugin PUBLIC tonnage_plugin_api
-  PRIVATE tonnage_runtime nlohmann_json::nlohmann_json ${XXHASH_LIBRARY})
+tonnage_embed(tonnage_tuning tonnage::plugin TuningFile ${tunings})
+
+add_library(tonnage_opencl_plugin MODULE)
+tonnage_link_layers(tonnage_opencl_plugin chains)
+target_link_libraries(tonnage_opencl_plugin PRIVATE tonnage_build_name)
+tonnage_limit_exports(tonnage_opencl_plugin TonnagePlugin)
 configure_file(plugins.xml ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/plugins.xml COPYONLY)

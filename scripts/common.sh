@@ -11,7 +11,8 @@ export TONNAGE_BUILD_DIR=$build
 
 build_packages=(
   g++ cmake make ninja-build ocl-icd-opencl-dev pocl-opencl-icd libcli11-dev
-  libfmt-dev libprotozero-dev libpugixml-dev libstb-dev libxxhash-dev nlohmann-json3-dev
+  libfmt-dev libprotozero-dev libpugixml-dev libspdlog-dev libstb-dev libxxhash-dev
+  nlohmann-json3-dev
 )
 test_packages=(libgtest-dev libgmock-dev pkg-config python3-dev python3-venv)
 

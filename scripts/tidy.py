@@ -21,6 +21,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 GROUP_SIZE = 48
 KEPT_FLAGS = ("-I", "-D", "-std=", "-isystem")
+LAYER_FLAGS = [f"-I{ROOT}/{top}/src" for top in ("api", "runtime", "plugin")]
 ANONYMOUS_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.M | re.S)
 # clang-format starts each declaration of a namespace in the first column.
 DECLARED_NAME = re.compile(
@@ -41,7 +42,10 @@ def read_flags(build: Path) -> dict[Path, tuple[str, ...]]:
     flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
-        flags[Path(entry["file"]).resolve()] = tuple(w for w in words if w.startswith(KEPT_FLAGS))
+        kept = [word for word in words if word.startswith(KEPT_FLAGS)]
+        # Each layer has include folders of its own. With one set for all, layers share groups.
+        others = [word for word in kept if not word.startswith(f"-I{build.resolve()}/layers/")]
+        flags[Path(entry["file"]).resolve()] = tuple(others + LAYER_FLAGS * (others != kept))
     return flags
 
 

@@ -4,6 +4,7 @@ add_dependencies(case_runner tonnage_opencl_plugin)
 
 add_library(opencl_watch SHARED opencl_watch/opencl_watch.cpp)
 target_include_directories(opencl_watch PUBLIC .)
+set_target_properties(opencl_watch PROPERTIES CXX_VISIBILITY_PRESET default)
 target_link_libraries(opencl_watch PRIVATE ${CMAKE_DL_LIBS})
 add_subdirectory(fuzz)
 
@@ -16,9 +17,6 @@ endif()
 # One program a folder: tests/<folder>/*.cpp becomes bin/<folder>_tests.
 function(tonnage_add_tests folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  if(NOT sources)
-    return()
-  endif()
   add_executable(${folder}_tests ${sources})
   target_include_directories(${folder}_tests PRIVATE .)
   # Test bodies compile several times faster unoptimised.
@@ -30,9 +28,10 @@ function(tonnage_add_tests folder)
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()
 
-tonnage_add_tests(api tonnage_plugin_api)
-tonnage_add_tests(runtime tonnage_runtime)
-tonnage_add_tests(plugin tonnage_opencl_plugin)
+tonnage_add_tests(api)
+tonnage_link_layers(api_tests formats)
+tonnage_add_tests(runtime)
+tonnage_link_layers(runtime_tests memory)
 tonnage_add_tests(execution tonnage::tonnage opencl_watch fmt::fmt)
 add_dependencies(execution_tests tonnage_opencl_plugin)
 

@@ -12,9 +12,10 @@ target_include_directories(tonnage_command PRIVATE tonnage)
 target_link_libraries(tonnage_command PRIVATE
   tonnage::tonnage CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json ${STB_LIBRARY})
 add_dependencies(tonnage_command tonnage_opencl_plugin)
+tonnage_precompile(tonnage_command <fmt/core.h>)
 # Templates make these slow to optimise, and they run once.
 set_source_files_properties(tonnage/command_line.cpp tonnage/commands/tune.cpp
   tonnage/report/json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
 add_executable(plan_bench plan_bench/main.cpp)
-target_link_libraries(plan_bench PRIVATE tonnage_runtime)
+tonnage_link_layers(plan_bench memory)

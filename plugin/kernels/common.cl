@@ -9,6 +9,11 @@
 #define NO_UNROLL _Pragma("unroll 1")
 #define INLINE static inline __attribute__((always_inline))
 
+// For the structs that the host shares: see lowering/shared_struct.hpp.
+typedef int Int;
+typedef long Long;
+#define HAS_SIZE(type, bytes) typedef char type##_has_its_size[sizeof(type) == (bytes) ? 1 : -1]
+
 #define BUFFER(name) global uchar *name##_base, ulong name##_offset
 #define PASS(name) name##_base, name##_offset
 #define BYTES(name) (name##_base + name##_offset)

@@ -1,14 +1,6 @@
 // Resamples [outer, y, middle, x, inner] along x, and along y too if TWO_AXES is set. A work-item
 // makes WIDTH inner elements, or with WHOLE_ROWS all those of every x.
 
-// Coordinates are fixed-point numbers, so that the nearest element is the same on every device.
-typedef struct {
-  long origin, step;
-  int in_size, out_size;
-  int radius;     // in taps, if ANTIALIAS is set
-  float shrink;   // one over the filter's stretch
-} Axis;
-
 typedef struct {
   int first;
   float distance;  // from the coordinate to the first tap

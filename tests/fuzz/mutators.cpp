@@ -6,7 +6,7 @@
 #include <protozero/pbf_writer.hpp>
 #include <vector>
 
-#include "export/archive.hpp"
+#include "formats/archive/archive.hpp"
 
 namespace tonnage::fuzz {
 namespace {

@@ -9,10 +9,10 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/text.hpp"
 #include "data/image.hpp"
 #include "data/npy.hpp"
-#include "graph/model_io.hpp"
-#include "graph/text.hpp"
+#include "formats/model_io.hpp"
 #include "graph/tracer.hpp"
 #include "mutators.hpp"
 #include "tonnage/tonnage.hpp"
@@ -60,7 +60,7 @@ void ReadAndPlan(const Reader& read, bool on_gpu) {
   try {
     model = std::make_shared<const graph::Model>(read());
   } catch (const InvalidArgument& error) {
-    if (graph::Printable(error.what()) != error.what()) throw Exception("An unescaped message");
+    if (Printable(error.what()) != error.what()) throw Exception("An unescaped message");
     throw;
   }
   ReadStartOfEachConstant(*model);
@@ -74,7 +74,7 @@ void Ir(const std::string& input) {
   const auto bytes = std::as_bytes(std::span(input)).subspan(std::min(end + 1, input.size()));
   const auto weights = graph::Constant::FromBytes({ElementType::u8, {std::ssize(bytes)}},
                                                   {bytes.begin(), bytes.end()});
-  ReadAndPlan([&] { return graph::ReadModelFromMemory(input.substr(0, end), weights); }, end % 2);
+  ReadAndPlan([&] { return formats::ReadModelFromMemory(input.substr(0, end), weights); }, end % 2);
 }
 
 void MutateIr(std::string& input, Random& random) {
@@ -86,12 +86,12 @@ void MutateIr(std::string& input, Random& random) {
 }
 
 void Onnx(const std::string& input) {
-  ReadAndPlan([&] { return graph::ReadModelFromMemory(input, std::nullopt); }, input.size() % 2);
+  ReadAndPlan([&] { return formats::ReadModelFromMemory(input, std::nullopt); }, input.size() % 2);
 }
 
 void Export(const std::string& input) {
   std::istringstream stream(input);
-  ReadAndPlan([&] { return graph::ImportModel(stream).model; }, input.size() % 128);
+  ReadAndPlan([&] { return formats::ImportModel(stream).model; }, input.size() % 128);
 }
 
 void Npy(const std::string& input) {

@@ -71,7 +71,7 @@ def check_pip_install(models, device, tmp_path, check_command):
 
 
 def test_the_moved_command_uses_the_libraries_beside_it(installed, check_command):
-    assert f"libtonnage.so => {installed}" in call("ldd", installed / "bin" / "tonnage")
+    assert f"libtonnage.so.1 => {installed}" in call("ldd", installed / "bin" / "tonnage")
     check_command(installed / "bin" / "tonnage")
 
 

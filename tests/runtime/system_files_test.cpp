@@ -9,8 +9,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "runtime/disk_cache.hpp"
-#include "runtime/host_memory.hpp"
+#include "base/disk_cache.hpp"
+#include "memory/host_memory.hpp"
 
 namespace tonnage::runtime {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/offset_planner.hpp"
+#include "memory/offset_planner.hpp"
 #include "tonnage/error.hpp"
 
 namespace {

@@ -155,6 +155,8 @@ class Grammar {
     AddKey(command, "--streams", "NUM_STREAMS", "N", "Inferences that may run at once");
     AddKey(command, "--requests", "NUM_REQUESTS", "N", "Requests (default: one a stream)");
     AddKey(command, "--budget", "MEMORY_BUDGET", "SIZE", "For each network: 512MiB, 1.5GB, 80%");
+    AddKey(command, "--dump", "DUMP_DIR", "DIR",
+           "Write the graph after each pass, and the kernels");
     const auto set_all = [this, config_may_be_a_file](const std::vector<std::string>& settings) {
       for (const std::string& setting : settings) SetConfig(setting, config_may_be_a_file);
     };

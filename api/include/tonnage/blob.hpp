@@ -7,13 +7,14 @@
 #include <type_traits>
 
 #include "tonnage/element_type.hpp"
+#include "tonnage/export.hpp"
 #include "tonnage/shape.hpp"
 #include "tonnage/tensor_info.hpp"
 
 namespace tonnage {
 
 /// The bytes behind a Blob. A plugin derives from it for device memory.
-class BlobMemory {
+class TONNAGE_API BlobMemory {
  public:
   virtual ~BlobMemory() = default;
   /// Null if the host cannot address the bytes.
@@ -25,7 +26,7 @@ class BlobMemory {
 
 /// A dense row-major tensor in host or device memory. It keeps its bytes alive, even past the
 /// request or network that made it. A Blob does no locking.
-class Blob {
+class TONNAGE_API Blob {
  public:
   using Ptr = std::shared_ptr<Blob>;
   using CPtr = std::shared_ptr<const Blob>;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tonnage/export.hpp"
 #include "tonnage/processing.hpp"
 #include "tonnage/shape.hpp"
 #include "tonnage/tensor_info.hpp"
@@ -19,7 +20,7 @@ struct Model;
 /// A model that has been read, with its weights still in the mapped file. Copies are cheap and
 /// independent: changing one changes neither the others nor a network loaded from it. The const
 /// methods are thread-safe.
-class CNNNetwork {
+class TONNAGE_API CNNNetwork {
  public:
   using InputShapes = std::map<std::string, SizeVector>;
   using PartialShapes = std::map<std::string, PartialShape>;

@@ -12,6 +12,7 @@
 #include "tonnage/blob.hpp"
 #include "tonnage/cnn_network.hpp"
 #include "tonnage/executable_network.hpp"
+#include "tonnage/export.hpp"
 #include "tonnage/keys.hpp"
 #include "tonnage/memory.hpp"
 #include "tonnage/parameter.hpp"
@@ -24,7 +25,7 @@ struct Version {
 };
 
 /// The library's release, such as "0.1.0".
-std::string GetVersion();
+TONNAGE_API std::string GetVersion();
 
 struct QueryNetworkResult {
   std::map<std::string, std::string> supportedLayersMap;    ///< layer name to device
@@ -39,7 +40,7 @@ using ProgressCallback =
 /// Finds devices, and reads, estimates and loads networks. A device is "CPU", "GPU", "GPU.1", ...
 /// or "AUTO": the best GPU, else the CPU. All the Cores of a process share each device's ledger
 /// and budget, and each has its own default config. Every method is thread-safe.
-class Core {
+class TONNAGE_API Core {
  public:
   /// By default, plugins are those that plugins.xml lists, beside the library.
   explicit Core(const std::string& plugins_xml = {});

@@ -4,6 +4,8 @@
 #include <optional>
 #include <string_view>
 
+#include "tonnage/export.hpp"
+
 namespace tonnage {
 
 /// A boolean takes one byte. i4 and u4 are for weights: two to a byte, the low nibble first.
@@ -26,14 +28,14 @@ enum class ElementType : std::uint8_t {
 };
 
 /// OpenVINO's spelling: "f32", "i64", "boolean".
-std::string_view ToString(ElementType type);
-std::optional<ElementType> ParseElementType(std::string_view name);
+TONNAGE_API std::string_view ToString(ElementType type);
+TONNAGE_API std::optional<ElementType> ParseElementType(std::string_view name);
 
-int BitWidth(ElementType type);
-bool IsFloat(ElementType type);
+TONNAGE_API int BitWidth(ElementType type);
+TONNAGE_API bool IsFloat(ElementType type);
 /// True for floats and signed integers.
-bool IsSigned(ElementType type);
+TONNAGE_API bool IsSigned(ElementType type);
 /// The bytes that `count` elements take.
-std::uint64_t ByteSize(ElementType type, std::uint64_t count = 1);
+TONNAGE_API std::uint64_t ByteSize(ElementType type, std::uint64_t count = 1);
 
 }  // namespace tonnage

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tonnage/export.hpp"
 #include "tonnage/infer_request.hpp"
 #include "tonnage/memory.hpp"
 #include "tonnage/parameter.hpp"
@@ -17,7 +18,7 @@ class IExecutableNetwork;
 /// A network loaded on a device. Copies are handles to the same network, whose memory goes back
 /// to the driver with the last handle and the last request. It may outlive its Core. Every method
 /// is thread-safe.
-class ExecutableNetwork {
+class TONNAGE_API ExecutableNetwork {
  public:
   ExecutableNetwork() = default;
   explicit ExecutableNetwork(std::shared_ptr<IExecutableNetwork> impl);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tonnage/blob.hpp"
+#include "tonnage/export.hpp"
 
 namespace tonnage {
 
@@ -39,7 +40,7 @@ struct ProfileInfo {
 using InferenceEngineProfileInfo = ProfileInfo;
 
 /// A variable that a stateful model keeps from one inference of a request to the next.
-class VariableState {
+class TONNAGE_API VariableState {
  public:
   VariableState(std::shared_ptr<IInferRequest> request, std::string name);
 
@@ -57,7 +58,7 @@ class VariableState {
 /// same request, which keeps its network alive. Different requests may run in different threads;
 /// Wait and Cancel are safe from any thread. Dropping the last handle waits for a running
 /// inference, except in its own callback.
-class InferRequest {
+class TONNAGE_API InferRequest {
  public:
   enum WaitMode : std::int64_t { RESULT_READY = -1, STATUS_ONLY = 0 };
 

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tonnage/export.hpp"
+
 namespace tonnage {
 
 /// Bytes by memory type (unknown, cl_mem, usm_host, usm_shared, usm_device) or by purpose
@@ -63,7 +65,7 @@ struct ArenaTensor {
   std::int64_t last_layer = 0;   ///< inclusive
 };
 
-/// One kernel: a launch, or a link of a chain that shares one.
+/// One kernel, which may share its launch with its neighbours.
 struct LayerMemory {
   std::string name;
   std::string type;
@@ -85,7 +87,9 @@ struct MemoryPlan {
   std::uint64_t arena_lower_bound = 0;  ///< the most bytes live at once
   std::vector<LayerMemory> layers;
   std::vector<ArenaTensor> tensors;
-  std::int64_t launches = 0;  ///< fewer than the layers where some share one, in a chain
+  std::int64_t launches = 0;  ///< fewer than the layers where some share one
+  /// Where a slow reference kernel runs, or a fallback for one that did not build: a sentence each.
+  std::vector<std::string> warnings;
 };
 
 /// What a network would hold once loaded, with its requests created and run.
@@ -108,12 +112,12 @@ struct DeviceEstimate {
 };
 
 /// "1.5 MiB", "312 B".
-std::string FormatBytes(std::uint64_t bytes);
+TONNAGE_API std::string FormatBytes(std::uint64_t bytes);
 
 /// Reads "1048576", "512MiB", "1.5 GB", or "80%" of `total`. Throws InvalidArgument.
-std::uint64_t ParseBytes(std::string_view text, std::uint64_t total = 0);
+TONNAGE_API std::uint64_t ParseBytes(std::string_view text, std::uint64_t total = 0);
 
 /// Prometheus's text format, labelled by device, network, type and purpose.
-std::string ToPrometheusText(const std::vector<MemorySnapshot>& snapshots);
+TONNAGE_API std::string ToPrometheusText(const std::vector<MemorySnapshot>& snapshots);
 
 }  // namespace tonnage

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "tonnage/export.hpp"
 #include "tonnage/memory.hpp"
 
 namespace tonnage {
@@ -18,7 +19,7 @@ class CNNNetwork;
 /// The value of a metric, a config key or a metric's option. It converts implicitly, or with
 /// as<T>(); a number converts to any arithmetic type that holds it. A wrong type throws
 /// InvalidArgument.
-class Parameter {
+class TONNAGE_API Parameter {
  public:
   using Value =
       std::variant<std::monostate, bool, std::uint64_t, std::string, std::vector<std::string>,

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tonnage/export.hpp"
+
 namespace tonnage {
 
 /// The extents of a tensor, outermost first. An empty one is a scalar's.
@@ -33,18 +35,18 @@ struct Dimension {
 using PartialShape = std::vector<Dimension>;
 
 /// Throws InvalidArgument for a negative extent or a count that no machine could hold.
-std::int64_t ElementCount(const Shape& shape);
+TONNAGE_API std::int64_t ElementCount(const Shape& shape);
 
-bool IsStatic(const PartialShape& shape);
-bool Admits(const PartialShape& bounds, const Shape& shape);
-PartialShape ToPartialShape(const Shape& shape);
+TONNAGE_API bool IsStatic(const PartialShape& shape);
+TONNAGE_API bool Admits(const PartialShape& bounds, const Shape& shape);
+TONNAGE_API PartialShape ToPartialShape(const Shape& shape);
 /// Throws InvalidArgument unless every extent is fixed.
-Shape ToShape(const PartialShape& shape);
+TONNAGE_API Shape ToShape(const PartialShape& shape);
 
 /// Reads "1,3,224,224", with or without brackets. An extent may be "?", "-1", "1..8", "..8" or
 /// "2..". Throws InvalidArgument.
-PartialShape ParsePartialShape(std::string_view text);
-std::string ToString(const Shape& shape);
-std::string ToString(const PartialShape& shape);
+TONNAGE_API PartialShape ParsePartialShape(std::string_view text);
+TONNAGE_API std::string ToString(const Shape& shape);
+TONNAGE_API std::string ToString(const PartialShape& shape);
 
 }  // namespace tonnage

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tonnage/element_type.hpp"
+#include "tonnage/export.hpp"
 #include "tonnage/shape.hpp"
 
 namespace tonnage {
@@ -42,7 +43,7 @@ class TensorDesc {
 };
 
 /// An input or an output of a network.
-struct TensorInfo {
+struct TONNAGE_API TensorInfo {
   using Ptr = std::shared_ptr<const TensorInfo>;
   using CPtr = Ptr;
 

@@ -1,15 +1,34 @@
-#include <cstring>
+#include <string_view>
 
 #include "binding.hpp"
 
 namespace tonnage::python {
 namespace {
 
-void Raise(const char* class_name, const Exception& error) {
+/// Names from a model need not be UTF-8.
+nb::object Decoded(std::string_view text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
+template <class Error>
+void Raise(const char* class_name, const Error& error) {
   const nb::object type = nb::module_::import_("tonnage.errors").attr(class_name);
-  const nb::object message =
-      nb::steal(PyUnicode_DecodeUTF8(error.what(), std::strlen(error.what()), "backslashreplace"));
-  PyErr_SetObject(type.ptr(), message.ptr());
+  const nb::object raised = type(Decoded(error.what()));
+  raised.attr("layer") = Decoded(error.layer);
+  raised.attr("layer_type") = Decoded(error.layer_type);
+  raised.attr("path") = Decoded(error.path);
+  if constexpr (std::is_base_of_v<OutOfMemory, Error>) {
+    raised.attr("needed_bytes") = error.needed_bytes;
+    raised.attr("available_bytes") = error.available_bytes;
+  }
+  if constexpr (std::is_same_v<OverBudget, Error>) {
+    const nb::dict holders;
+    for (const auto& [name, bytes] : error.holders) holders[Decoded(name)] = bytes;
+    raised.attr("holders") = holders;
+    raised.attr("budget_key") = Decoded(error.budget_key);
+  }
+  if constexpr (std::is_same_v<DeviceError, Error>) raised.attr("status") = error.status;
+  PyErr_SetObject(type.ptr(), raised.ptr());
 }
 
 void TranslateException(const std::exception_ptr& thrown, void* /*payload*/) {

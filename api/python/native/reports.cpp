@@ -42,6 +42,7 @@ void BindPlan(nb::module_& module) {
       .def_ro("partition_rows", &MemoryPlan::partition_rows)
       .def_ro("streamed_weight_bytes", &MemoryPlan::streamed_weight_bytes)
       .def_ro("adaptations", &MemoryPlan::adaptations)
+      .def_ro("warnings", &MemoryPlan::warnings)
       .def_ro("arena_bytes", &MemoryPlan::arena_bytes)
       .def_ro("arena_lower_bound", &MemoryPlan::arena_lower_bound)
       .def_ro("layers", &MemoryPlan::layers)

@@ -6,12 +6,14 @@ from typing import Any
 
 from tonnage._tensor import Type
 from tonnage.properties.hint import PerformanceMode
+from tonnage.properties.log import Level
 
 Config = Mapping[str, Any]
 
 _OPENVINO_KEYS = {"PERFORMANCE_HINT_NUM_REQUESTS": "NUM_REQUESTS"}
 _READERS: dict[str, Callable[[str], Any]] = {
     "INFERENCE_PRECISION_HINT": Type,
+    "LOG_LEVEL": Level,
     "PERFORMANCE_HINT": PerformanceMode,
 }
 
@@ -27,7 +29,7 @@ def _to_string(value: Any) -> str:
 
 
 def _from_string(key: str, value: Any) -> Any:
-    if not isinstance(value, str) or key == "CACHE_DIR":
+    if not isinstance(value, str) or key.endswith("_DIR"):
         return value
     if value and key in _READERS:
         return _READERS[key](value)

@@ -34,6 +34,7 @@ class MemoryPlan:
     partition_rows: int
     streamed_weight_bytes: int
     adaptations: list[str]
+    warnings: list[str]
     arena_bytes: int
     arena_lower_bound: int
     layers: list[LayerMemory]

@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/ports.hpp"
+#include "base/text.hpp"
 #include "core/processing.hpp"
+#include "graph/ports.hpp"
 #include "graph/tracer.hpp"
 #include "tonnage/error.hpp"
 
@@ -109,7 +110,8 @@ void CNNNetwork::reshapePartial(const PartialShapes& shapes) {
   try {
     graph::InferOutputs(*reshaped);
   } catch (const InvalidModel& error) {
-    throw InvalidModel(fmt::format("The network cannot take {}. {}", Join(changes), error.what()));
+    throw InvalidModel(fmt::format("The network cannot take {}. {}", Join(changes), error.what()),
+                       error);
   }
   model_ = std::move(reshaped);
 }

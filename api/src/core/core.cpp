@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/plugin_registry.hpp"
-#include "graph/model_io.hpp"
+#include "formats/model_io.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage {
@@ -14,8 +14,8 @@ CNNNetwork Wrap(graph::Model model) {
   return CNNNetwork(std::make_shared<const graph::Model>(std::move(model)));
 }
 
-ExecutableNetwork LoadImported(Core& core, graph::ImportedModel imported, const std::string& device,
-                               Config config) {
+ExecutableNetwork LoadImported(Core& core, formats::ImportedModel imported,
+                               const std::string& device, Config config) {
   config.merge(imported.config);
   return core.LoadNetwork(Wrap(std::move(imported.model)), device, config);
 }
@@ -48,7 +48,7 @@ std::string GetVersion() { return TONNAGE_VERSION; }
 Core::Core(const std::string& plugins_xml) : impl_(std::make_shared<Impl>(plugins_xml)) {}
 
 CNNNetwork Core::ReadNetwork(const std::string& path, const std::string& weights_path) const {
-  return Wrap(graph::ReadModel(path, weights_path));
+  return Wrap(formats::ReadModel(path, weights_path));
 }
 
 CNNNetwork Core::ReadNetwork(const std::string& model, const Blob::CPtr& weights) const {
@@ -59,7 +59,7 @@ CNNNetwork Core::ReadNetwork(const std::string& model, const Blob::CPtr& weights
     const graph::TensorType type{ElementType::u8, {std::ssize(bytes)}};
     constant = graph::Constant::FromBytes(type, std::move(bytes));
   }
-  return Wrap(graph::ReadModelFromMemory(model, constant));
+  return Wrap(formats::ReadModelFromMemory(model, constant));
 }
 
 ExecutableNetwork Core::LoadNetwork(const CNNNetwork& network, const std::string& device,
@@ -79,12 +79,12 @@ ExecutableNetwork Core::LoadNetwork(const CNNNetwork& network, const Config& con
 
 ExecutableNetwork Core::ImportNetwork(const std::string& path, const std::string& device,
                                       const Config& config) {
-  return LoadImported(*this, graph::ImportModel(path), device, config);
+  return LoadImported(*this, formats::ImportModel(path), device, config);
 }
 
 ExecutableNetwork Core::ImportNetwork(std::istream& stream, const std::string& device,
                                       const Config& config) {
-  return LoadImported(*this, graph::ImportModel(stream), device, config);
+  return LoadImported(*this, formats::ImportModel(stream), device, config);
 }
 
 QueryNetworkResult Core::QueryNetwork(const CNNNetwork& network, const std::string& device,

@@ -11,7 +11,8 @@
 #include <utility>
 
 #include "core/plugin.hpp"
-#include "core/ports.hpp"
+#include "formats/model_io.hpp"
+#include "graph/ports.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage {
@@ -51,7 +52,7 @@ void ExecutableNetwork::ResetPeakMemory() { impl().ResetPeakMemory(); }
 void ExecutableNetwork::ReleaseMemory() { impl().ReleaseMemory(); }
 
 void ExecutableNetwork::Export(std::ostream& stream) const {
-  impl().Export(stream);
+  formats::ExportModel(impl().SourceModel(), impl().GivenConfig(), stream);
   if (!stream.flush()) throw InvalidArgument("The network could not be written to the stream");
 }
 
@@ -61,7 +62,7 @@ void ExecutableNetwork::Export(const std::string& path) const {
   const std::string partial = fmt::format("{}.{}-{}.partial", path, getpid(), ++exports);
   try {
     std::ofstream file(partial, std::ios::binary);
-    if (file) impl().Export(file);
+    if (file) formats::ExportModel(impl().SourceModel(), impl().GivenConfig(), file);
     if (file) file.close();
     if (!file || std::rename(partial.c_str(), path.c_str()) != 0) {
       throw InvalidArgument(

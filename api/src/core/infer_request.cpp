@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/plugin.hpp"
-#include "core/ports.hpp"
+#include "graph/ports.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage {

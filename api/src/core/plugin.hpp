@@ -45,7 +45,9 @@ class IExecutableNetwork {
   virtual MemoryPlan Plan() const = 0;
   virtual void ResetPeakMemory() = 0;
   virtual void ReleaseMemory() = 0;
-  virtual void Export(std::ostream& stream) const = 0;
+  /// What it was loaded from, for an export.
+  virtual const graph::Model& SourceModel() const = 0;
+  virtual const Config& GivenConfig() const = 0;
 };
 
 /// A plugin library's side of Core. Each Core has its own instance, with its own default config.
@@ -79,8 +81,22 @@ class IPlugin {
   virtual void ResetPeakMemory(const std::string& device) = 0;
 };
 
-/// A plugin library exports a function of this name and type. The name changes with the interface.
-inline constexpr const char* kPluginFactory = "TonnageCreatePluginV1";
-using PluginFactory = IPlugin* (*)();
+/// What a plugin library offers. The first two members keep their place in every version.
+struct PluginTable {
+  static constexpr int kVersion = 2;
+
+  int version = kVersion;
+  /// The release, and a hash of the sources of api/. Models cross the interface as C++ objects, so
+  /// both sides must be of one build.
+  const char* build = nullptr;
+  IPlugin* (*create)() = nullptr;
+};
+
+/// The name of a plugin library's one export: `extern "C" const PluginTable* TonnagePlugin()`.
+inline constexpr const char* kPluginEntry = "TonnagePlugin";
+using PluginEntry = const PluginTable* (*)();
+
+/// This binary's PluginTable::build.
+const char* BuildName();
 
 }  // namespace tonnage

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <pugixml.hpp>
 
-#include "core/ports.hpp"
+#include "base/text.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage {
@@ -30,6 +30,26 @@ std::string Locate(const std::string& library, const fs::path& folder) {
     if (fs::is_regular_file(path, error)) return fs::canonical(path, error);
   }
   return library;
+}
+
+const PluginTable& OpenTable(const std::string& library) {
+  const auto refusal = [&](const std::string& reason) {
+    DeviceError error(fmt::format(
+        "Cannot use the plugin '{}': {}. Install the one that came with this library, Tonnage {}",
+        library, reason, BuildName()));
+    error.path = library;
+    return error;
+  };
+  void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_NODELETE);
+  if (!handle) throw refusal(dlerror());
+  const auto entry = reinterpret_cast<PluginEntry>(dlsym(handle, kPluginEntry));
+  if (!entry) throw refusal("it is not a plugin for this release of Tonnage");
+  const PluginTable& table = *entry();
+  if (table.version != PluginTable::kVersion || std::string_view(table.build) != BuildName()) {
+    throw refusal(fmt::format("it is of another build, {}, with version {} of the interface",
+                              table.build, table.version));
+  }
+  return table;
 }
 
 }  // namespace
@@ -65,13 +85,7 @@ void PluginRegistry::Register(const std::string& library, const std::string& fam
 
 IPlugin& PluginRegistry::Open(const std::string& library) {
   if (const auto found = plugins_.find(library); found != plugins_.end()) return *found->second;
-  void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_NODELETE);
-  if (!handle) throw DeviceError(fmt::format("Cannot open a plugin: {}", dlerror()));
-  const auto create = reinterpret_cast<PluginFactory>(dlsym(handle, kPluginFactory));
-  if (!create) {
-    throw DeviceError(fmt::format("'{}' is not a plugin for this release of Tonnage", library));
-  }
-  return *(plugins_[library] = std::unique_ptr<IPlugin>(create()));
+  return *plugins_.emplace(library, OpenTable(library).create()).first->second;
 }
 
 std::vector<IPlugin*> PluginRegistry::All() {

@@ -8,7 +8,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "graph/translation.hpp"
+#include "formats/registry.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage {
@@ -34,9 +34,9 @@ bool Overlap(const PartialShape& a, const PartialShape& b) {
 }
 
 /// Writes the nodes of some steps, and moves a port along to their result.
-class Chain {
+class StepWriter {
  public:
-  Chain(graph::Port& port, std::vector<graph::SourceTensor>& tensors, std::string_view stage)
+  StepWriter(graph::Port& port, std::vector<graph::SourceTensor>& tensors, std::string_view stage)
       : port_(port), tensors_(tensors), stage_(stage) {}
 
   std::vector<graph::SourceNode> Write(const std::vector<ProcessingStep>& steps) {
@@ -200,7 +200,7 @@ void PrependSteps(graph::Model& model, std::size_t input, ElementType type,
   if (std::ranges::any_of(steps, moves_axes)) port.layout.clear();
 
   graph::Port result = port;
-  std::vector<graph::SourceNode> nodes = Chain(result, tensors, "preprocess").Write(steps);
+  std::vector<graph::SourceNode> nodes = StepWriter(result, tensors, "preprocess").Write(steps);
   const PartialShape given = result.shape.value_or(PartialShape());
   if (result.type != taken.type || (taken.shape && !Overlap(given, *taken.shape))) {
     throw InvalidArgument(
@@ -218,7 +218,7 @@ void AppendSteps(graph::Model& model, std::size_t output,
   std::vector<graph::SourceTensor> tensors = *model.tensors;
   graph::Port& port = model.outputs.at(output);
   const TensorId given = port.tensor;
-  const auto nodes = Chain(port, tensors, "postprocess").Write(steps);
+  const auto nodes = StepWriter(port, tensors, "postprocess").Write(steps);
   // Or else addOutput would make a second output of the same name.
   std::swap(tensors[given].names, tensors[port.tensor].names);
   Replace(model, *model.nodes, nodes, std::move(tensors));

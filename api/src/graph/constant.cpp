@@ -4,8 +4,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "base/hash.hpp"
 #include "graph/check.hpp"
-#include "graph/hash.hpp"
 #include "graph/host/elements.hpp"
 #include "graph/host/recipe.hpp"
 #include "graph/limits.hpp"

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -34,8 +35,9 @@ using TensorTypes = std::vector<TensorType>;
 ///     static constexpr std::string_view kName;
 ///     TensorTypes Infer(const TensorTypes& inputs) const;  // throws InvalidModel
 ///
-/// and two optional members, for ops whose other inputs are tables or weights:
+/// and optional members, the last two for ops whose other inputs are tables or weights:
 ///
+///     std::string Attributes() const;  // for a printed graph
 ///     T Permuted(const Axes& order) const;  // the same op for Transpose(input 0, order), with its
 ///                                           // output transposed alike: spares a layout change
 ///     bool KeepsRowsApart() const;  // row i of each output depends only on row i of input 0, and
@@ -54,6 +56,7 @@ class Op {
   }
 
   TensorTypes Infer(const TensorTypes& inputs) const { return self_->Infer(inputs); }
+  std::string Attributes() const { return self_->Attributes(); }
   std::optional<Op> Permuted(const Axes& order) const { return self_->Permuted(order); }
   bool KeepsRowsApart() const { return self_->KeepsRowsApart(); }
 
@@ -61,6 +64,7 @@ class Op {
   struct Interface {
     virtual ~Interface() = default;
     virtual TensorTypes Infer(const TensorTypes& inputs) const = 0;
+    virtual std::string Attributes() const = 0;
     virtual std::optional<Op> Permuted(const Axes& order) const = 0;
     virtual bool KeepsRowsApart() const = 0;
   };
@@ -70,6 +74,11 @@ class Op {
     explicit Holder(T value) : op(std::move(value)) {}
 
     TensorTypes Infer(const TensorTypes& inputs) const override { return op.Infer(inputs); }
+
+    std::string Attributes() const override {
+      if constexpr (requires { op.Attributes(); }) return op.Attributes();
+      return {};
+    }
 
     std::optional<Op> Permuted([[maybe_unused]] const Axes& order) const override {
       if constexpr (requires { op.Permuted(order); }) return Op(op.Permuted(order));

@@ -64,10 +64,16 @@ enum class Function : std::uint8_t {
   kSelect,
 };
 
+inline constexpr std::size_t kFunctionCount = static_cast<std::size_t>(Function::kSelect) + 1;
+
+/// "Add" for kAdd.
+std::string_view NameOf(Function function);
+
 /// Operands broadcast as in NumPy.
 struct Elementwise {
   static constexpr std::string_view kName = "Elementwise";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::string Attributes() const;
 
   Function function = Function::kConvert;
   ElementType to = ElementType::f32;  ///< for kConvert only
@@ -83,6 +89,7 @@ struct Reshape {
 struct Transpose {
   static constexpr std::string_view kName = "Transpose";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::string Attributes() const;
 
   Axes order;
 };
@@ -91,6 +98,7 @@ struct Transpose {
 struct Slice {
   static constexpr std::string_view kName = "Slice";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::string Attributes() const;
 
   Shape starts, steps, shape;
 };
@@ -106,6 +114,7 @@ struct Expand {
 struct Concat {
   static constexpr std::string_view kName = "Concat";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::string Attributes() const;
 
   int axis = 0;
 };
@@ -116,6 +125,7 @@ enum class PadMode : std::uint8_t { kConstant, kEdge, kReflect, kSymmetric, kWra
 struct Pad {
   static constexpr std::string_view kName = "Pad";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::string Attributes() const;
 
   Shape before, after;
   PadMode mode = PadMode::kConstant;
@@ -134,6 +144,7 @@ struct Iota {
 struct Gather {
   static constexpr std::string_view kName = "Gather";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::string Attributes() const;
 
   int axis = 0;
 };
@@ -155,6 +166,7 @@ enum class Reduction : std::uint8_t {
 struct Reduce {
   static constexpr std::string_view kName = "Reduce";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::string Attributes() const;
 
   Reduction reduction = Reduction::kSum;
   Axes axes;
@@ -163,6 +175,7 @@ struct Reduce {
 struct Softmax {
   static constexpr std::string_view kName = "Softmax";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::string Attributes() const;
 
   int axis = 0;
   bool log = false;
@@ -173,6 +186,7 @@ struct Softmax {
 struct Normalize {
   static constexpr std::string_view kName = "Normalize";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::string Attributes() const;
 
   int first_axis = 0;
   float epsilon = 0;
@@ -194,6 +208,7 @@ struct Window {
 struct Convolution {
   static constexpr std::string_view kName = "Convolution";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::string Attributes() const;
 
   Window window;
   std::int64_t groups = 1;
@@ -204,6 +219,7 @@ struct Convolution {
 struct TransposedConvolution {
   static constexpr std::string_view kName = "TransposedConvolution";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::string Attributes() const;
 
   Window window;
   std::int64_t groups = 1;
@@ -220,6 +236,7 @@ enum class Pooling : std::uint8_t {
 struct Pool {
   static constexpr std::string_view kName = "Pool";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::string Attributes() const;
 
   Pooling pooling = Pooling::kMax;
   Shape kernel;

@@ -1,30 +1,13 @@
 #include "graph/translation.hpp"
 
 #include <algorithm>
-#include <set>
 
+#include "base/text.hpp"
 #include "graph/check.hpp"
-#include "graph/text.hpp"
 #include "graph/trace/state.hpp"
 
 namespace tonnage::graph {
 namespace {
-
-struct Registration {
-  std::string_view type;
-  Translator translate;
-};
-
-using Registry = std::map<std::pair<Dialect, std::string>, Registration>;
-
-Registry& TheRegistry() {
-  static Registry registry;
-  return registry;
-}
-
-Registry::key_type KeyOf(Dialect dialect, std::string_view type) {
-  return {dialect, dialect == Dialect::kIr ? Lowercase(type) : std::string(type)};
-}
 
 void ListUnsupported(const std::vector<SourceNode>& nodes, const std::vector<bool>& needed,
                      std::vector<const SourceNode*>& list) {
@@ -135,21 +118,6 @@ std::vector<std::string> Translation::TextList(std::string_view name) const {
   return {items.begin(), items.end()};
 }
 
-TranslatorTable::TranslatorTable(
-    Dialect dialect, std::initializer_list<std::pair<std::string_view, Translator>> translators) {
-  for (const auto& [type, translate] : translators) {
-    TheRegistry()[KeyOf(dialect, type)] = {type, translate};
-  }
-}
-
-void ResolveTranslators(std::vector<SourceNode>& nodes) {
-  for (auto& node : nodes) {
-    for (auto& body : node.bodies) ResolveTranslators(body.nodes);
-    const auto found = TheRegistry().find(KeyOf(node.dialect, node.type));
-    if (found != TheRegistry().end()) node.translate = found->second.translate;
-  }
-}
-
 std::vector<const SourceNode*> UnsupportedNodes(const Model& model) {
   std::vector<const SourceNode*> list;
   ListUnsupported(*model.nodes, FindNeededTensors(model), list);
@@ -158,27 +126,21 @@ std::vector<const SourceNode*> UnsupportedNodes(const Model& model) {
 
 void RequireSupportedOps(const Model& model) {
   std::map<std::string, int> missing;
-  for (const SourceNode* node : UnsupportedNodes(model)) ++missing[node->type];
-  if (missing.empty()) return;
+  const std::vector<const SourceNode*> nodes = UnsupportedNodes(model);
+  if (nodes.empty()) return;
+  for (const SourceNode* node : nodes) ++missing[node->type];
   std::string list;
   for (const auto& [type, count] : missing) {
     list += (list.empty() ? "" : ", ") + Printable(type);
     if (count > 1) list += fmt::format(" ({} nodes)", count);
   }
-  throw Unsupported(fmt::format(
+  Unsupported error(fmt::format(
       "The model '{}' uses unsupported ops: {}. Export it without them; docs/ops.md lists the ops "
       "that run",
       Printable(model.name), list));
-}
-
-std::vector<std::string> SupportedOps(Dialect dialect) {
-  std::set<std::string> types;
-  for (const auto& [key, registration] : TheRegistry()) {
-    // The IR reader adds these itself; no file has them.
-    const bool is_own = registration.type.starts_with("Loop.");
-    if (key.first == dialect && !is_own) types.emplace(registration.type);
-  }
-  return {types.begin(), types.end()};
+  error.layer = nodes.front()->name;
+  error.layer_type = nodes.front()->type;
+  throw std::move(error);
 }
 
 }  // namespace tonnage::graph

@@ -54,21 +54,9 @@ class Translation {
   std::vector<std::string> TextList(std::string_view name) const;
 };
 
-/// A static one registers translators by op type. IR's types ignore case.
-struct TranslatorTable {
-  TranslatorTable(Dialect dialect,
-                  std::initializer_list<std::pair<std::string_view, Translator>> translators);
-};
-
-/// Sets the translator of every node that has one, in bodies too.
-void ResolveTranslators(std::vector<SourceNode>& nodes);
-
 /// The nodes with no translator that an output depends on, in bodies too.
 std::vector<const SourceNode*> UnsupportedNodes(const Model& model);
 /// Throws Unsupported, listing all their types, if there are any.
 void RequireSupportedOps(const Model& model);
-
-/// The registered op types, sorted.
-std::vector<std::string> SupportedOps(Dialect dialect);
 
 }  // namespace tonnage::graph

@@ -38,19 +38,13 @@ INLINE real load_nibbles(global const uchar *bytes) {
 #define LOAD_WEIGHTS(i) LOAD_REAL(w, i)
 #endif
 
-typedef struct {
-  int height, width, out_height, out_width, taps_y, taps_x, stride_y, stride_x, dilation_y,
-      dilation_x, pad_y, pad_x;
-} Geometry;
-
-// `a_strides` is (batch, row or pixel), `out_strides` (batch, row).
-kernel void cpu_gemm(BUFFER(a), long2 a_strides, BUFFER(w), long w_batch_stride, BUFFER(out),
-                     long2 out_strides, BUFFER(zeros), Geometry g, int m, int n, int run,
-                     int item_panels, int column_batch_stride, BUFFER(scales), int runs,
+kernel void cpu_gemm(BUFFER(a), BUFFER(w), BUFFER(out), BUFFER(zeros), BUFFER(scales), Product p,
                      EPILOGUE_PARAMETERS) {
+  const Geometry g = p.geometry;
+  const int m = p.m, n = p.n, run = p.run, runs = p.runs, item_panels = p.item_panels;
   const int first_row = get_global_id(0) * ROWS;
   const int batch = get_global_id(2);
-  global const float *const a = POINTER(a) + batch * a_strides.s0;
+  global const float *const a = POINTER(a) + batch * p.a_batch;
 
 #if CONVOLUTION
   const int taps = g.taps_y * g.taps_x;
@@ -75,7 +69,7 @@ kernel void cpu_gemm(BUFFER(a), long2 a_strides, BUFFER(w), long w_batch_stride,
   const int first_panel = get_global_id(1) * item_panels;
   const int end_panel = min(first_panel + item_panels, (n + PANEL - 1) / PANEL);
   for (int panel = first_panel; panel < end_panel; ++panel) {
-    long w_at = batch * w_batch_stride + panel * panel_size;
+    long w_at = batch * p.w_batch + panel * panel_size;
     // Weights come from main memory. The first tiles each fetch a part of the next item's panel.
     const long part = min((int)get_global_id(0), VECTORS - 1) * (panel_size / VECTORS);
     global const uchar *ahead = BYTES(w) + WEIGHT_BYTES(w_at + item_panels * panel_size + part);
@@ -88,11 +82,11 @@ kernel void cpu_gemm(BUFFER(a), long2 a_strides, BUFFER(w), long w_batch_stride,
       for (int dx = 0; dx < g.taps_x * g.dilation_x; dx += g.dilation_x) {
         FOR_ROWS {
           const bool inside = (uint)(tops[r] + dy) < g.height & (uint)(lefts[r] + dx) < g.width;
-          rows[r] = inside ? a + (corners[r] + dy * g.width + dx) * a_strides.s1 : POINTER(zeros);
+          rows[r] = inside ? a + (corners[r] + dy * g.width + dx) * p.a_row : POINTER(zeros);
         }
 #else
     for (int tap = 0; tap < taps; ++tap) {
-        FOR_ROWS rows[r] = a + min(first_row + r, m - 1) * a_strides.s1 + tap * run;
+        FOR_ROWS rows[r] = a + min(first_row + r, m - 1) * p.a_row + tap * run;
 #endif
 #if COMPRESSED && CONVOLUTION
         const long table = (long)panel * 2 * PANEL;
@@ -115,9 +109,9 @@ kernel void cpu_gemm(BUFFER(a), long2 a_strides, BUFFER(w), long w_batch_stride,
     real results[ROWS][VECTORS];
     FOR_ROWS FOR_VECTORS results[r][j] = sums[r][j];
     const int first_column = panel * PANEL;
-    const int column_base = batch * column_batch_stride + first_column;
+    const int column_base = batch * p.column_batch + first_column;
     NO_UNROLL for (int r = 0; r < min(ROWS, m - first_row); ++r) {
-      const long at = batch * out_strides.s0 + (first_row + r) * out_strides.s1 + first_column;
+      const long at = batch * p.out_batch + (first_row + r) * p.out_row + first_column;
       FOR_VECTORS {
         const int left = n - first_column - j * WIDTH;
         if (left <= 0) break;

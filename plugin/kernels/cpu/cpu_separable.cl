@@ -14,11 +14,7 @@
 
 INLINE real depthwise_epilogue(real x, real c0, real c1, real c2) { DEPTHWISE_CODE }
 
-typedef struct {
-  int height, width, out_height, out_width, taps_y, stride_y, pad_y, pad_x, channels, n;
-} Geometry;
-
-kernel void cpu_separable(BUFFER(in), BUFFER(taps), BUFFER(w), BUFFER(out), Geometry g,
+kernel void cpu_separable(BUFFER(in), BUFFER(taps), BUFFER(w), BUFFER(out), SeparableGeometry g,
                           EPILOGUE_PARAMETERS) {
   const int x = get_global_id(0) * ROWS, y = get_global_id(1);
   const long image = get_global_id(2);

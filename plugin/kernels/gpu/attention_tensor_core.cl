@@ -37,11 +37,13 @@ kernel __attribute__((reqd_work_group_size(ATTENDING, 1, 1))) void ENTRY(ATTENTI
   const int group_query = get_group_id(0) * TILE_QUERIES, warp_query = group_query + warp * 16;
   global const uchar *k = HEAD_OF(k), *v = HEAD_OF(v);
   const Mask mask = ATTENTION_MASK;
+  const int queries = given.queries, keys = given.keys;
+  const float scale = given.scale;
 
-  copy_tile(query_tile, HEAD_OF(q) + 2L * group_query * q_token, q_token, TILE_QUERIES,
+  copy_tile(query_tile, HEAD_OF(q) + 2L * group_query * STRIDES(q).token, STRIDES(q).token, TILE_QUERIES,
             queries - group_query);
-  copy_tile(stages, k, k_token, TILE_KEYS, keys);
-  copy_tile(stages + KEY_BYTES, v, v_token, TILE_KEYS, keys);
+  copy_tile(stages, k, STRIDES(k).token, TILE_KEYS, keys);
+  copy_tile(stages + KEY_BYTES, v, STRIDES(v).token, TILE_KEYS, keys);
   commit_copies();
 
   float sums[DEPTH * 8], peaks[2] = {-FLT_MAX, -FLT_MAX}, totals[2] = {0, 0};
@@ -53,8 +55,8 @@ kernel __attribute__((reqd_work_group_size(ATTENDING, 1, 1))) void ENTRY(ATTENTI
     const int next = first + TILE_KEYS;
     if (next < keys) {
       const uint to = stages + (stage ^ 1) * 2 * KEY_BYTES;
-      copy_tile(to, k + 2L * next * k_token, k_token, TILE_KEYS, keys - next);
-      copy_tile(to + KEY_BYTES, v + 2L * next * v_token, v_token, TILE_KEYS, keys - next);
+      copy_tile(to, k + 2L * next * STRIDES(k).token, STRIDES(k).token, TILE_KEYS, keys - next);
+      copy_tile(to + KEY_BYTES, v + 2L * next * STRIDES(v).token, STRIDES(v).token, TILE_KEYS, keys - next);
       commit_copies();
     }
     if (group_query + team_row >= queries) continue;
@@ -81,6 +83,6 @@ kernel __attribute__((reqd_work_group_size(ATTENDING, 1, 1))) void ENTRY(ATTENTI
     pack_weights(scores, weights);
     multiply_values(sums, weights, tile + KEY_BYTES);
   }
-  store_rows(HEAD_OF(out) + 2L * warp_query * out_token, out_token, queries - warp_query, sums,
+  store_rows(HEAD_OF(out) + 2L * warp_query * STRIDES(out).token, STRIDES(out).token, queries - warp_query, sums,
              totals, memory);
 }

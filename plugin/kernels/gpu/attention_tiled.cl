@@ -65,7 +65,9 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attention_tiled(
   const int x = get_local_id(0) % 8, team = get_local_id(0) / 8;
   const int first_query = get_group_id(0) * TILE_QUERIES;
   const Mask mask = ATTENTION_MASK;
-  load_tile(query_tile, HEAD_OF(q), q_token, first_query, TILE_QUERIES, queries);
+  const int queries = given.queries, keys = given.keys;
+  const float scale = given.scale;
+  load_tile(query_tile, HEAD_OF(q), STRIDES(q).token, first_query, TILE_QUERIES, queries);
 
   float4 sums[ITEM_QUERIES][ITEM_QUADS];
   float peaks[ITEM_QUERIES], totals[ITEM_QUERIES];
@@ -75,8 +77,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attention_tiled(
     UNROLL for (int j = 0; j < ITEM_QUADS; ++j) sums[i][j] = 0;
   }
   NO_UNROLL for (int first = 0; first < keys; first += TILE_KEYS) {
-    load_tile(key_tile, HEAD_OF(k), k_token, first, TILE_KEYS, keys);
-    load_tile(value_tile, HEAD_OF(v), v_token, first, TILE_KEYS, keys);
+    load_tile(key_tile, HEAD_OF(k), STRIDES(k).token, first, TILE_KEYS, keys);
+    load_tile(value_tile, HEAD_OF(v), STRIDES(v).token, first, TILE_KEYS, keys);
     barrier(CLK_LOCAL_MEM_FENCE);
 
     float products[ITEM_QUERIES][ITEM_KEYS];
@@ -114,7 +116,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attention_tiled(
     const float factor = normaliser(sum_of(shares[row * 2] + shares[row * 2 + 1]));
     UNROLL for (int j = 0; j < ITEM_QUADS; ++j) {
       if (query < queries && x + 8 * j < QUADS) {
-        store_four(HEAD_OF(out), query * out_token + (x + 8 * j) * 4,
+        store_four(HEAD_OF(out), query * STRIDES(out).token + (x + 8 * j) * 4,
                    sums[i][j] * factor);
       }
     }

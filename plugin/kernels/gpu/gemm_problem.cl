@@ -3,17 +3,6 @@
 // With CONVOLUTION, `a` is an NHWC image, m counts output pixels and k counts (kh, kw, channel).
 // Strides are in elements, and the host has checked that every index fits an int.
 
-typedef struct {
-  int batches, m, n, k;
-  int a_batch, a_row, w_batch, out_batch, out_row, column_batch;
-} Extents;
-
-// With CONVOLUTION, Extents::a_row is the stride between pixels.
-typedef struct {
-  int in_h, in_w, image_stride, line_stride, channels, out_h, out_w, kernel_w;
-  int stride_h, stride_w, pad_top, pad_left, dilation_h, dilation_w;
-} Window;
-
 // Division by a value that is fixed for a launch, at the cost of a multiplication.
 typedef struct {
   uint value, reciprocal;

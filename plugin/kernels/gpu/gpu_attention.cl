@@ -8,23 +8,23 @@
 #define CHUNKS (DEPTH * 2)             // of 16 bytes in a row
 #define KEY_BLOCKS (TILE_KEYS / 16)
 
-#define STRIDED(name) BUFFER(name), int name##_batch, int name##_head, int name##_token
-
 // Without MASKED, the mask is a stand-in that is never read.
-#define ATTENTION_PARAMETERS                                                                  \
-  STRIDED(q), STRIDED(k), STRIDED(v), STRIDED(out), STRIDED(mask), int mask_key, int queries, \
-      int keys, float scale
+#define ATTENTION_PARAMETERS BUFFER(q), BUFFER(k), BUFFER(v), BUFFER(out), BUFFER(mask), Heads given
+
+enum { SLOT_q, SLOT_k, SLOT_v, SLOT_out, SLOT_mask };
+#define STRIDES(name) given.strides[SLOT_##name]
 
 // The start of this work-group's head.
 #define HEAD_OF(name) \
-  (global uchar*)(POINTER(name) + get_group_id(2) * name##_batch + get_group_id(1) * name##_head)
+  (global uchar*)(POINTER(name) + get_group_id(2) * STRIDES(name).batch + \
+                  get_group_id(1) * STRIDES(name).head)
 
 typedef struct {
   global const uchar* values;
   int query_stride, key_stride;
 } Mask;
 
-#define ATTENTION_MASK {HEAD_OF(mask), mask_token, mask_key}
+#define ATTENTION_MASK {HEAD_OF(mask), STRIDES(mask).token, given.mask_key}
 
 INLINE float mask_at(Mask mask, int query, int key) {
   // With MASK_SHARED all queries have one row, which a work-item then reads only once.

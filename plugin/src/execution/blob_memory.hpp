@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/engine.hpp"
+#include "opencl/engine.hpp"
 #include "tonnage/blob.hpp"
 
 namespace tonnage::plugin {

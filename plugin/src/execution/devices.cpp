@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "plan/device_profile.hpp"
+#include "stage/device_profile.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {

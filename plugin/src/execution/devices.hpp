@@ -1,7 +1,7 @@
 #pragma once
 
+#include "opencl/engine.hpp"
 #include "plan/planner.hpp"
-#include "runtime/engine.hpp"
 
 namespace tonnage::plugin {
 

@@ -103,6 +103,8 @@ class Inference {
     for (std::size_t i = 0; i < inputs.size(); ++i)
       inputs[i] = PlaceInput(ports, node.inputs[i], node.stage.inputs[i]);
 
+    network_.plan().settings.log.Trace("'{}' runs a stage of {} steps", network_.SourceModel().name,
+                                       node.stage.steps.size());
     EnqueueStage(*stage_, stream_, profiler_, cancelled_);
     ports.StartDownloads();
     stream_.queue.Finish();

@@ -1,9 +1,10 @@
 #include "execution/kernel_table.hpp"
 
+#include <chrono>
 #include <unordered_set>
 
+#include "base/parallel.hpp"
 #include "execution/progress.hpp"
-#include "runtime/parallel.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
@@ -14,12 +15,13 @@ constexpr std::size_t kMaxBuildThreads = 16;
 constexpr int kMaxObjectsOfOneKernel = 256;
 
 /// The steps that have a launch to themselves.
-std::vector<std::size_t> LoneLaunches(const Stage& stage, bool chained) {
+std::vector<std::size_t> LoneLaunches(const Stage& stage, bool merged) {
   std::vector<std::size_t> lone;
-  auto chain = chained ? stage.chains.begin() : stage.chains.end();
+  const std::vector<MergedRun>& runs = stage.merging.runs;
+  auto run = merged ? runs.begin() : runs.end();
   for (std::size_t i = 0; i < stage.steps.size(); ++i) {
-    if (chain != stage.chains.end() && chain->first_step == i) {
-      i += chain++->links.size() - 1;
+    if (run != runs.end() && run->first_step == i) {
+      i += run++->kernels.size() - 1;
     } else if (std::holds_alternative<Launch>(stage.steps[i].action)) {
       lone.push_back(i);
     }
@@ -29,64 +31,85 @@ std::vector<std::size_t> LoneLaunches(const Stage& stage, bool chained) {
 
 }  // namespace
 
-runtime::ProgramPtr KernelTable::Get(const Program& program, bool has_fallback) {
+runtime::ProgramPtr KernelTable::Get(const Program& program, const std::string& entry,
+                                     std::string_view instead) {
   {
     const std::lock_guard lock(mutex_);
     const auto found = programs_.find(program.hash);
-    if (found != programs_.end() && (found->second || has_fallback)) return found->second;
+    if (found != programs_.end() && (found->second || !instead.empty())) return found->second;
   }
   runtime::ProgramPtr built;
+  const Log& log = plan_.settings.log;
   try {
+    const auto start = std::chrono::steady_clock::now();
     built = engine_.programs().Get({program.Source(), program.options, program.needs_sm90a},
-                                   cache_directory_);
-  } catch (const DeviceError&) {
-    if (!has_fallback) throw;
+                                   plan_.settings.cache_directory);
+    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+    log.Debug("The kernel {}-{:016x} is ready after {:.3f} s", entry, program.hash, took.count());
+  } catch (const DeviceError& error) {
+    if (instead.empty()) throw;
+    warnings_.Add(
+        "build " + entry,
+        fmt::format("The kernel {} did not build on {}, so {} runs in its place, which may be "
+                    "slower. LOG_LEVEL=LOG_INFO shows the driver's reason",
+                    entry, engine_.info().id, instead));
+    log.Info("The kernel {}-{:016x} did not build. {}", entry, program.hash, error.what());
   }
   const std::lock_guard lock(mutex_);
   return programs_[program.hash] = built;
 }
 
 void KernelTable::Build(const std::vector<const Stage*>& stages, const ProgressCallback& callback) {
-  // With no launch for a chain's program, which comes first since it takes longest.
-  std::vector<std::pair<const Program*, const Launch*>> wanted;
+  // With no launch for a stage's merged program, which comes first since it takes longest.
+  std::vector<std::pair<const Stage*, const Launch*>> wanted;
   {
     const std::lock_guard lock(mutex_);
     std::unordered_set<std::uint64_t> seen;
-    const auto want = [&](const Program& program, const Launch* launch) {
-      if (!programs_.contains(program.hash) && seen.insert(program.hash).second) {
-        wanted.emplace_back(&program, launch);
-      }
+    const auto is_new = [&](const Program& program) {
+      return !programs_.contains(program.hash) && seen.insert(program.hash).second;
     };
     for (const Stage* stage : stages) {
-      const bool chains = allows_chains_ && stage->chain_program;
-      if (chains) want(*stage->chain_program, nullptr);
-      // At another shape, a link may be too large for its chain.
-      for (const std::size_t step : LoneLaunches(*stage, chains && !stage->dynamic)) {
+      const bool merges = plan_.arrangement.merges_steps && stage->merging.program;
+      if (merges && is_new(*stage->merging.program)) wanted.emplace_back(stage, nullptr);
+      // At another shape, a step may be too large to share its launch.
+      for (const std::size_t step : LoneLaunches(*stage, merges && !stage->dynamic)) {
         const auto& launch = std::get<Launch>(stage->steps[step].action);
-        want(*launch.program, &launch);
+        if (is_new(*launch.program)) wanted.emplace_back(stage, &launch);
       }
     }
   }
   Progress progress(callback, "kernels", wanted.size());
-  runtime::ParallelFor(wanted.size(), kMaxBuildThreads, [&](std::size_t i) {
-    auto [program, launch] = wanted[i];
-    if (!launch) Get(*program, true);
+  ParallelFor(wanted.size(), kMaxBuildThreads, [&](std::size_t i) {
+    auto [stage, launch] = wanted[i];
+    if (!launch) Get(*stage->merging.program, stage->merging.entry, "each layer's own kernel");
     while (launch && !ProgramOf(*launch)) launch = launch->fallback.get();
     progress.Advance(1);
   });
 }
 
-runtime::ProgramPtr KernelTable::ChainProgram(const Stage& stage) const {
-  if (!stage.chain_program) return nullptr;
+runtime::ProgramPtr KernelTable::MergedProgram(const Stage& stage) const {
+  if (!stage.merging.program) return nullptr;
   const std::lock_guard lock(mutex_);
-  const auto found = programs_.find(stage.chain_program->hash);
+  const auto found = programs_.find(stage.merging.program->hash);
   return found == programs_.end() ? nullptr : found->second;
+}
+
+const std::string& KernelTable::KernelOf(const Step& step) const {
+  const std::lock_guard lock(mutex_);
+  const std::string* kernel = &step.kernel;
+  for (const auto* launch = std::get_if<Launch>(&step.action); launch;
+       launch = launch->fallback.get()) {
+    const auto found = programs_.find(launch->program->hash);
+    if (found == programs_.end() || found->second || !launch->fallback) break;
+    kernel = &launch->fallback_kernel;
+  }
+  return *kernel;
 }
 
 std::vector<ReadyLaunch> KernelTable::Prepare(const Stage& stage) {
   std::vector<ReadyLaunch> launches(stage.steps.size());
   std::unordered_map<std::uint64_t, int> uses;
-  for (const std::size_t i : LoneLaunches(stage, ChainProgram(stage) != nullptr)) {
+  for (const std::size_t i : LoneLaunches(stage, MergedProgram(stage) != nullptr)) {
     ReadyLaunch& ready = launches[i];
     for (ready.launch = std::get_if<Launch>(&stage.steps[i].action); ready.launch;
          ready.launch = ready.launch->fallback.get()) {
@@ -94,6 +117,7 @@ std::vector<ReadyLaunch> KernelTable::Prepare(const Stage& stage) {
       if (ready.program) break;
     }
     if (!ready.launch) continue;
+    ready.name = KernelOf(stage.steps[i]);
     const std::uint64_t hash = ready.launch->program->hash;
     const std::tuple key(hash, ready.launch->entry, uses[hash]++ % kMaxObjectsOfOneKernel);
     const std::lock_guard lock(mutex_);

@@ -5,16 +5,18 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "plan/stage.hpp"
-#include "runtime/engine.hpp"
+#include "execution/warnings.hpp"
+#include "opencl/engine.hpp"
+#include "plan/network_plan.hpp"
 #include "tonnage/core.hpp"
 
 namespace tonnage::plugin {
 
 /// A step's launch, or its fallback, with the program built. `launch` is null for other
-/// steps, and for those in chains.
+/// steps, and for those that share a launch.
 struct ReadyLaunch {
   const Launch* launch = nullptr;
+  std::string_view name;  ///< as PERF_COUNT gives it
   runtime::ProgramPtr program;
   /// Which of a stream's kernel objects runs it. Launches of one stage have their own, so their
   /// arguments stay set; stages for other shapes use the same ones again.
@@ -24,28 +26,30 @@ struct ReadyLaunch {
 /// One network's programs. Thread-safe.
 class KernelTable {
  public:
-  KernelTable(runtime::Engine& engine, std::string cache_directory, bool allows_chains)
-      : engine_(engine),
-        cache_directory_(std::move(cache_directory)),
-        allows_chains_(allows_chains) {}
+  KernelTable(runtime::Engine& engine, const NetworkPlan& plan, Warnings& warnings)
+      : engine_(engine), plan_(plan), warnings_(warnings) {}
 
   /// Builds the stages' programs in parallel.
   void Build(const std::vector<const Stage*>& stages, const ProgressCallback& callback);
   /// One entry a step.
   std::vector<ReadyLaunch> Prepare(const Stage& stage);
   /// Null if the stage runs step by step, as it does where the program does not build.
-  runtime::ProgramPtr ChainProgram(const Stage& stage) const;
+  runtime::ProgramPtr MergedProgram(const Stage& stage) const;
+  /// The kernel that runs a step alone: its own, or the fallback for one that did not build.
+  const std::string& KernelOf(const Step& step) const;
 
  private:
-  /// Null if it does not build and there is a fallback.
-  runtime::ProgramPtr Get(const Program& program, bool has_fallback);
+  /// If the program of `entry` does not build, it warns that `instead` runs, and gives null. With
+  /// no such remedy, it throws.
+  runtime::ProgramPtr Get(const Program& program, const std::string& entry,
+                          std::string_view instead);
   runtime::ProgramPtr ProgramOf(const Launch& launch) {
-    return Get(*launch.program, launch.fallback != nullptr);
+    return Get(*launch.program, launch.entry, launch.fallback_kernel);
   }
 
   runtime::Engine& engine_;
-  const std::string cache_directory_;
-  const bool allows_chains_;
+  const NetworkPlan& plan_;
+  Warnings& warnings_;
   mutable std::mutex mutex_;
   std::unordered_map<std::uint64_t, runtime::ProgramPtr> programs_;
   std::map<std::tuple<std::uint64_t, std::string, int>, std::size_t> kernels_;

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "execution/network.hpp"
 #include "execution/progress.hpp"
-#include "graph/text.hpp"
 #include "graph/translation.hpp"
 #include "tonnage/error.hpp"
 
@@ -15,13 +15,6 @@ namespace {
 
 // Another thread may take the room between planning and reserving it.
 constexpr int kAdaptAttempts = 3;
-
-/// Replaces an error's advice, which is to try ADAPT, with the budget that ADAPT would need.
-std::string WithSmallestBudget(const std::string& message, std::uint64_t bytes) {
-  return fmt::format(
-      "{}. No plan of OVER_BUDGET=ADAPT fits: the smallest budget that would is {} bytes ({})",
-      message.substr(0, message.rfind(". ")), bytes, FormatBytes(bytes));
-}
 
 std::shared_ptr<Network> PlanAndLoad(const std::shared_ptr<const graph::Model>& model,
                                      const Target& target, const Settings& settings,
@@ -35,34 +28,34 @@ std::shared_ptr<Network> PlanAndLoad(const std::shared_ptr<const graph::Model>& 
     planning.Advance(1);
     if (plan.LargestBlock() > settings.max_allocation) {
       throw OutOfMemory(
-          fmt::format("'{}' needs {} in one piece, but the largest allocation on {} is {}. Use a "
-                      "smaller batch or shape",
+          fmt::format("'{}' needs {} in one piece, but the largest allocation on {} is {}",
                       model->name, FormatBytes(plan.LargestBlock()), target.info.id,
-                      FormatBytes(settings.max_allocation)));
+                      FormatBytes(settings.max_allocation)),
+          "Use a smaller batch or shape", plan.LargestBlock(), settings.max_allocation);
     }
     const std::uint64_t needed = plan.DeviceBytes();
     const bool nothing_fits = settings.adapt && needed > room.Available(settings);
     try {
       return std::make_shared<Network>(*target.engine, std::move(plan), callback);
-    } catch (const OverBudget& error) {
-      if (nothing_fits) throw OverBudget(WithSmallestBudget(error.what(), needed));
-      if (!settings.adapt || attempt == kAdaptAttempts) throw;
-    } catch (const OutOfMemory& error) {
-      if (nothing_fits) throw OutOfMemory(WithSmallestBudget(error.what(), needed));
-      throw;
+    } catch (OutOfMemory& error) {
+      if (nothing_fits) {
+        error.Advise(fmt::format(
+            "No plan of OVER_BUDGET=ADAPT fits: the smallest budget that would is {} bytes ({})",
+            needed, FormatBytes(needed)));
+      }
+      const bool lost_its_room =
+          settings.adapt && !nothing_fits && dynamic_cast<OverBudget*>(&error);
+      if (!lost_its_room || attempt == kAdaptAttempts) throw;
     }
   }
 }
 
-/// The layers that a refusal names. One that names none holds for them all.
-std::map<std::string, std::string> Blame(const graph::Model& model, const std::string& refusal) {
-  std::map<std::string, std::string> named;
+/// A refusal that names none of the model's layers holds for them all.
+std::map<std::string, std::string> Blame(const graph::Model& model, const Unsupported& refusal) {
   std::map<std::string, std::string> all;
-  for (const graph::SourceNode& node : *model.nodes) {
-    all[node.name] = refusal;
-    if (refusal.find("'" + node.name + "'") != std::string::npos) named[node.name] = refusal;
-  }
-  return named.empty() ? all : named;
+  for (const graph::SourceNode& node : *model.nodes) all[node.name] = refusal.what();
+  if (refusal.layer.empty() || !all.contains(refusal.layer)) return all;
+  return {{refusal.layer, refusal.what()}};
 }
 
 }  // namespace
@@ -100,14 +93,14 @@ QueryNetworkResult QueryNetwork(const std::shared_ptr<const graph::Model>& model
   QueryNetworkResult result;
   auto& refused = result.unsupportedLayersMap;
   for (const graph::SourceNode* node : graph::UnsupportedNodes(*model)) {
-    refused[node->name] = fmt::format("The op {} is not supported", graph::Printable(node->type));
+    refused[node->name] = fmt::format("The op {} is not supported", Printable(node->type));
   }
   // Settings are judged at concrete shapes, which no layer after an unsupported one has.
   if (refused.empty()) {
     try {
       Explore(StageCompiler(model, device, settings), settings);
     } catch (const Unsupported& error) {
-      refused = Blame(*model, error.what());
+      refused = Blame(*model, error);
     }
   }
   for (const graph::SourceNode& node : *model->nodes) {

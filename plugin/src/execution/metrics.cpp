@@ -2,7 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "core/ports.hpp"
+#include "base/text.hpp"
+#include "plan/config.hpp"
 #include "tonnage/cnn_network.hpp"
 #include "tonnage/error.hpp"
 

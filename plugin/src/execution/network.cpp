@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/ports.hpp"
 #include "execution/metrics.hpp"
 #include "execution/request.hpp"
-#include "graph/model_io.hpp"
+#include "graph/ports.hpp"
+#include "plan/config.hpp"
 
 namespace tonnage::plugin {
 
@@ -17,8 +17,9 @@ Network::Network(runtime::Engine& engine, NetworkPlan plan, const ProgressCallba
       outputs_(Describe(plan_.compiler.model().outputs)),
       owner_{engine.ledger(),
              engine.ledger().Open(plan_.compiler.model().name, plan_.settings.budget)},
+      warnings_(plan_.settings.log, plan_.compiler.model().name),
       weights_(engine, account()),
-      kernels_(engine, plan_.settings.cache_directory, plan_.AllowsChains()),
+      kernels_(engine, plan_, warnings_),
       streams_(engine, account(), plan_),
       dispatcher_(plan_.settings.streams) {
   runtime::Reservation reservation;
@@ -33,6 +34,12 @@ Network::Network(runtime::Engine& engine, NetworkPlan plan, const ProgressCallba
   for (const StageNodePtr& node : plan_.tree.nodes)
     stages_.Pin(loaded.emplace_back(LoadStage(node)));
   streams_.Load(loaded, reservation);
+
+  const Log& log = plan_.settings.log;
+  log.Info("'{}' is loaded on {} in {}, and needs {}", SourceModel().name, engine.info().id,
+           ToString(plan_.settings.compile.precision), FormatBytes(plan_.DeviceBytes()));
+  for (const std::string& adaptation : plan_.adaptations)
+    log.Info("'{}': {}", SourceModel().name, adaptation);
 }
 
 StageCompiler Network::LateCompiler(const Scratch& scratch) const {
@@ -46,7 +53,10 @@ LoadedStagePtr Network::LoadStage(StageNodePtr node) {
   const Stage& stage = loaded->node->stage;
   kernels_.Build({&stage}, {});
   loaded->launches = kernels_.Prepare(stage);
-  loaded->chain_program = kernels_.ChainProgram(stage);
+  loaded->merged_program = kernels_.MergedProgram(stage);
+  for (const auto& [kernel, sentence] : SlowKernels(stage)) warnings_.Add(kernel, sentence);
+  plan_.settings.log.Debug("'{}' has a stage of {} steps, with an arena of {}", SourceModel().name,
+                           stage.steps.size(), FormatBytes(ArenaBytes(stage)));
   loaded->uploads.resize(stage.steps.size());
   for (std::size_t i = 0; i < stage.steps.size(); ++i) {
     const auto* upload = std::get_if<Upload>(&stage.steps[i].action);
@@ -93,15 +103,17 @@ MemoryPlan Network::Plan() const {
   StageNodePtr node = plan_.LargestStage();
   const StageNodePtr late = stages_.Largest();
   if (!node || (late && ArenaBytes(late->stage) > ArenaBytes(node->stage))) node = late;
-  return plan_.Report(node.get(), node && kernels_.ChainProgram(node->stage));
+  MemoryPlan report = plan_.Report(node.get(), node && kernels_.MergedProgram(node->stage));
+  report.warnings = warnings_.Sentences();
+  for (std::size_t i = 0; i < report.layers.size(); ++i) {
+    const Step& step = node->stage.steps[i];
+    if (report.layers[i].kernel == step.kernel) report.layers[i].kernel = kernels_.KernelOf(step);
+  }
+  return report;
 }
 
 void Network::ResetPeakMemory() { engine_.ledger().ResetPeaks(account()); }
 
 void Network::ReleaseMemory() { streams_.Release(); }
-
-void Network::Export(std::ostream& stream) const {
-  graph::ExportModel(plan_.compiler.model(), plan_.settings.given, stream);
-}
 
 }  // namespace tonnage::plugin

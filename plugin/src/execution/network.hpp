@@ -20,7 +20,8 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   MemoryPlan Plan() const override;
   void ResetPeakMemory() override;
   void ReleaseMemory() override;
-  void Export(std::ostream& stream) const override;
+  const graph::Model& SourceModel() const override { return plan_.compiler.model(); }
+  const Config& GivenConfig() const override { return plan_.settings.given; }
 
   /// The compiler for a stage that the load did not foresee.
   StageCompiler LateCompiler(const Scratch& scratch) const;
@@ -48,6 +49,7 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   const std::vector<TensorInfo> inputs_;
   const std::vector<TensorInfo> outputs_;
   const Owner owner_;
+  Warnings warnings_;
   WeightStore weights_;
   KernelTable kernels_;
   StageCache stages_;

@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "opencl/buffer.hpp"
 #include "plan/stage_tree.hpp"
-#include "runtime/buffer.hpp"
 
 namespace tonnage::plugin {
 

@@ -8,7 +8,8 @@
 #include "execution/devices.hpp"
 #include "execution/load.hpp"
 #include "execution/metrics.hpp"
-#include "plan/device_profile.hpp"
+#include "plan/config.hpp"
+#include "stage/device_profile.hpp"
 #include "tonnage/error.hpp"
 #include "tuning/tuning.hpp"
 
@@ -213,4 +214,9 @@ class OpenClPlugin final : public IPlugin {
 }  // namespace
 }  // namespace tonnage::plugin
 
-extern "C" tonnage::IPlugin* TonnageCreatePluginV1() { return new tonnage::plugin::OpenClPlugin; }
+extern "C" TONNAGE_API const tonnage::PluginTable* TonnagePlugin() {
+  static const tonnage::PluginTable table = {
+      .build = tonnage::BuildName(),
+      .create = []() -> tonnage::IPlugin* { return new tonnage::plugin::OpenClPlugin; }};
+  return &table;
+}

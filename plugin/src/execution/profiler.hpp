@@ -4,7 +4,7 @@
 #include <map>
 #include <tuple>
 
-#include "runtime/queue.hpp"
+#include "opencl/queue.hpp"
 #include "tonnage/infer_request.hpp"
 
 namespace tonnage::plugin {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/ports.hpp"
 #include "execution/blob_memory.hpp"
+#include "graph/ports.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {

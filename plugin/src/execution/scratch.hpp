@@ -1,7 +1,7 @@
 #pragma once
 
+#include "opencl/engine.hpp"
 #include "plan/network_plan.hpp"
-#include "runtime/engine.hpp"
 
 namespace tonnage::plugin {
 

@@ -12,9 +12,9 @@ namespace tonnage::plugin {
 /// A stage with its programs built and its weights in place. Immutable; streams share it.
 struct LoadedStage {
   StageNodePtr node;
-  std::vector<ReadyLaunch> launches;  ///< by step
-  runtime::ProgramPtr chain_program;  ///< null if it runs step by step
-  std::vector<Bytes> uploads;         ///< by step
+  std::vector<ReadyLaunch> launches;   ///< by step
+  runtime::ProgramPtr merged_program;  ///< null if it runs step by step
+  std::vector<Bytes> uploads;          ///< by step
   std::vector<WeightLocation> weights;
   StreamingSchedule schedule;
   ScratchLayout scratch;

@@ -120,15 +120,13 @@ void EnqueueStep(const LoadedStage& stage, std::size_t index, Stream& stream, Pr
     return;
   }
   const ReadyLaunch& ready = stage.launches[index];
-  if (!ready.launch) return;  // Its chain has run it.
+  if (!ready.launch) return;  // It shared an earlier launch.
   const Launch& launch = *ready.launch;
   if (!launch.global[0] || !launch.global[1] || !launch.global[2]) return;
-  const bool fell_back = &launch != &std::get<Launch>(step.action);
-  profiler.Time(layer.name, layer.type, fell_back ? launch.entry : step.kernel,
-                [&](runtime::Event* done) {
-                  stream.queue.Launch(stream.KernelFor(ready).Bind(launch, stream.places),
-                                      launch.global, launch.local, done);
-                });
+  profiler.Time(layer.name, layer.type, ready.name, [&](runtime::Event* done) {
+    stream.queue.Launch(stream.KernelFor(ready).Bind(launch, stream.places), launch.global,
+                        launch.local, done);
+  });
 }
 
 }  // namespace
@@ -142,24 +140,29 @@ void EnqueueStage(const LoadedStage& stage, Stream& stream, Profiler& profiler,
                   const std::atomic<bool>& cancelled) {
   PlaceWeightsAndArena(stage, stream);
   stream.places.NoteChanges(stage.node);
-  stream.chains.Begin(stage, stream.places);
   WeightSender sender(stage, stream, profiler);
   Pacer pacer(stream);
   const std::vector<Step>& steps = stage.node->stage.steps;
-  const std::vector<Chain>& chains = stage.node->stage.chains;
-  auto chain = stage.chain_program ? chains.begin() : chains.end();
+  const std::vector<MergedRun>& runs = stage.node->stage.merging.runs;
+  auto run = stage.merged_program ? runs.begin() : runs.end();
   for (std::size_t i = 0; i < steps.size(); ++i) {
     ThrowIfCancelled(cancelled);
     try {
       sender.BeforeStep(static_cast<int>(i));
-      if (chain != chains.end() && chain->first_step == i) {
-        stream.chains.Enqueue(stage, *chain++, stream.places, profiler);
+      if (run != runs.end() && run->first_step == i) {
+        runtime::Kernel& kernel = stream.MergedKernelFor(stage);
+        stream.merged_launcher->Enqueue(stage.node->stage, *run++, kernel,
+                                        *stream.scratch.At({Slot::Kind::kMergeState, 0}),
+                                        stream.places, profiler);
       }
       EnqueueStep(stage, i, stream, profiler);
       pacer.AfterStep(steps[i]);
-    } catch (const DeviceError& error) {
-      throw DeviceError(fmt::format("{}, in {} for the layer '{}'", error.what(), steps[i].kernel,
-                                    LayerOf(steps[i]).name));
+    } catch (DeviceError& error) {
+      error.layer = LayerOf(steps[i]).name;
+      error.layer_type = LayerOf(steps[i]).type;
+      error.Reword(
+          fmt::format("{}, in {} for the layer '{}'", error.what(), steps[i].kernel, error.layer));
+      throw;
     }
   }
 }

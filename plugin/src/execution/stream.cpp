@@ -44,6 +44,13 @@ BoundKernel& Stream::KernelFor(const ReadyLaunch& ready) {
   return kernel ? *kernel : kernel.emplace(engine, ready);
 }
 
+runtime::Kernel& Stream::MergedKernelFor(const LoadedStage& stage) {
+  if (!merged_launcher) merged_launcher = MergedLauncher::factory(engine, queue);
+  const runtime::ProgramPtr& program = stage.merged_program;
+  return merged_kernels.try_emplace(program, engine, program, stage.node->stage.merging.entry)
+      .first->second;
+}
+
 void Stream::Drain() noexcept {
   queue.Drain();
   if (weight_queue) weight_queue->Drain();
@@ -76,7 +83,7 @@ void StreamPool::Load(const std::vector<LoadedStagePtr>& stages,
     Stream& stream = *streams_.emplace_back(std::make_unique<Stream>(engine_, account_, plan_));
     stream.scratch.Allocate(plan_.scratch, reservation);
     for (const LoadedStagePtr& stage : stages) {
-      if (stage->chain_program) stream.chains.KernelFor(stage->chain_program);
+      if (stage->merged_program) stream.MergedKernelFor(*stage);
       for (const ReadyLaunch& ready : stage->launches) {
         if (ready.launch) stream.KernelFor(ready);
       }

@@ -3,7 +3,7 @@
 #include <condition_variable>
 #include <optional>
 
-#include "execution/chain_runner.hpp"
+#include "execution/merged_launcher.hpp"
 #include "execution/places.hpp"
 #include "execution/scratch.hpp"
 #include "execution/stage_cache.hpp"
@@ -36,6 +36,8 @@ struct Stream {
   Stream(runtime::Engine& device, const runtime::AccountPtr& account, const NetworkPlan& plan);
 
   BoundKernel& KernelFor(const ReadyLaunch& ready);
+  /// For a stage that has a merged program.
+  runtime::Kernel& MergedKernelFor(const LoadedStage& stage);
   void Drain() noexcept;
 
   runtime::Engine& engine;
@@ -44,7 +46,8 @@ struct Stream {
   std::optional<runtime::Queue> weight_queue;  ///< sends streamed weights beside the kernels
   std::vector<std::optional<BoundKernel>> kernels;
   Places places;
-  ChainRunner chains{engine, queue};
+  std::map<runtime::ProgramPtr, runtime::Kernel> merged_kernels;
+  std::unique_ptr<MergedLauncher> merged_launcher;  ///< null until a stage has merged steps
   bool released = false;
 };
 

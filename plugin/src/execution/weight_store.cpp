@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "base/parallel.hpp"
 #include "execution/progress.hpp"
-#include "runtime/parallel.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -36,7 +36,7 @@ void Fill(const std::vector<Destination>& destinations, const ProgressCallback& 
   }
   Progress progress(callback, "weights", total);
   const auto threads = std::min<std::size_t>(kMaxLoadingThreads, total / kPieceBytes);
-  runtime::ParallelFor(pieces.size(), threads, [&](std::size_t i) {
+  ParallelFor(pieces.size(), threads, [&](std::size_t i) {
     const auto& [to, weight, range] = pieces[i];
     const std::uint64_t offset = weight->offset + range.offset;
     if (to->host) {

@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "execution/spill_file.hpp"
+#include "opencl/engine.hpp"
 #include "plan/network_plan.hpp"
-#include "runtime/engine.hpp"
 #include "tonnage/core.hpp"
 
 namespace tonnage::plugin {

@@ -36,13 +36,6 @@ void Epilogue::AddTo(KernelCall& call, const Tensor& out, std::int64_t column_mu
       .Buffer("residual", residual.value_or(out));
 }
 
-void Epilogue::AddTo(LinkCall& link, std::int64_t column_multiple) const {
-  link.epilogue = "EPILOGUE_OPERANDS " + code;
-  link.columns = static_cast<int>(columns.size());
-  link.columns_stride = columns.empty() ? 0 : RoundUp(columns[0].type().Count(), column_multiple);
-  link.has_residual = residual.has_value();
-}
-
 Epilogue EpilogueOf(Lowering& lowering, const Tensor& out, const Axes& order) {
   const auto* fused = lowering.node().op.As<Fused>();
   if (!fused) return {};

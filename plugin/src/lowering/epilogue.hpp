@@ -8,15 +8,12 @@ struct Fused;
 
 /// Elementwise work that a heavy kernel does on its result before storing it.
 struct Epilogue {
-  static constexpr int kMaxColumnVectors = 3;
   /// A `column_multiple` that suits a `real` of any width.
   static constexpr int kWidestReal = 16;
 
   /// Includes epilogue.cl and adds the arguments of its EPILOGUE_PARAMETERS. Each column vector is
   /// padded with zeros to a multiple of `column_multiple`. `out` stands in for absent buffers.
   void AddTo(KernelCall& call, const Tensor& out, std::int64_t column_multiple) const;
-  /// For the link of a call that was given the same `column_multiple`.
-  void AddTo(LinkCall& link, std::int64_t column_multiple) const;
 
   std::string code = "return x;";
   std::vector<graph::Constant> columns;  ///< f32 vectors, with an entry for each output column

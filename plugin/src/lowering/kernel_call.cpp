@@ -7,18 +7,14 @@
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
-namespace {
 
-std::int32_t Narrow(std::int64_t value, const std::string& kernel) {
-  if (value < INT32_MIN || value > INT32_MAX) {
+shared::Int::Int(std::int64_t value) : value_(static_cast<std::int32_t>(value)) {
+  if (value_ != value) {
     throw Unsupported(fmt::format(
-        "An extent or stride of {} is too large for the {} kernel: use a smaller batch or shape",
-        value, kernel));
+        "An extent or stride of {} is too large for its kernel: use a smaller batch or shape",
+        value));
   }
-  return static_cast<std::int32_t>(value);
 }
-
-}  // namespace
 
 KernelCall::KernelCall(std::string_view file, std::string entry)
     : entry_(std::move(entry)), label_(entry_) {
@@ -65,9 +61,11 @@ KernelCall& KernelCall::Float(double value) {
   return Raw(&narrow, sizeof narrow);
 }
 
+KernelCall& KernelCall::Double(double value) { return Raw(&value, sizeof value); }
+
 KernelCall& KernelCall::Ints(const Shape& values, int length) {
-  std::vector<std::int32_t> array(length);
-  for (int i = 0; i < values.size(); ++i) array.at(i) = Narrow(values[i], entry_);
+  std::vector<shared::Int> array(length);
+  for (int i = 0; i < values.size(); ++i) array.at(i) = values[i];
   return Raw(array.data(), array.size() * sizeof array[0]);
 }
 
@@ -110,8 +108,8 @@ KernelCall& KernelCall::Fallback(KernelCall call) {
   return *this;
 }
 
-KernelCall& KernelCall::Chainable(std::optional<LinkCall> link) {
-  link_ = std::move(link);
+KernelCall& KernelCall::Slow(bool is_slow) {
+  is_slow_ = is_slow;
   return *this;
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "lowering/link_call.hpp"
-#include "lowering/tensor.hpp"
-#include "plan/stage.hpp"
+#include "lowering/shared_struct.hpp"
+#include "stage/stage.hpp"
+#include "stage/tensor.hpp"
 
 namespace tonnage::plugin {
 
@@ -29,7 +29,12 @@ class KernelCall {
   /// For a struct that holds an array of `length` ints or longs. Missing entries are zero.
   KernelCall& Ints(const Shape& values, int length);
   KernelCall& Longs(const Shape& values, int length);
-  KernelCall& Raw(const void* data, std::size_t size);
+  KernelCall& Double(double value);
+  /// One of a .h file, which the call must include: see shared_struct.hpp.
+  template <class T>
+  requires std::is_trivially_copyable_v<T> KernelCall& Struct(const T& value) {
+    return Raw(&value, sizeof value);
+  }
 
   /// At least `count` work-items along dimension 0; the kernel returns early in the surplus. The
   /// work-group size suits the device, unless tuning sets "<entry>.group".
@@ -41,11 +46,13 @@ class KernelCall {
   KernelCall& Flops(std::uint64_t flops);
   /// Runs instead if this one does not build. It may use only this call's buffers.
   KernelCall& Fallback(KernelCall call);
-  /// Offers to run as part of a chain instead, if there is a link.
-  KernelCall& Chainable(std::optional<LinkCall> link);
+  /// Marks a heavy op on a reference kernel, of which the plan then warns.
+  KernelCall& Slow(bool is_slow = true);
 
  private:
   friend class StageBuilder;
+
+  KernelCall& Raw(const void* data, std::size_t size);
 
   std::string entry_, label_;
   Program program_;
@@ -55,7 +62,7 @@ class KernelCall {
   std::array<std::int64_t, 3> group_size_ = {1, 1, 1};
   std::uint64_t flops_ = 0;
   std::shared_ptr<const KernelCall> fallback_;
-  std::optional<LinkCall> link_;
+  bool is_slow_ = false;
 };
 
 }  // namespace tonnage::plugin

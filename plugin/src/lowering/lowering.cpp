@@ -68,8 +68,6 @@ std::int64_t Lowering::Tuned(std::string_view name, std::int64_t fallback, std::
   return stage_.Tuned(name, fallback, low, high);
 }
 
-bool Lowering::CanChain() const { return SupportsChains(device(), options()); }
-
 int Lowering::VectorWidth(std::initializer_list<Tensor> tensors) const {
   int width = 4;
   for (const Tensor& tensor : tensors) {
@@ -97,7 +95,10 @@ Tensor Lowering::Workspace(ElementType type, const Shape& shape) {
   return stage_.Allocate(type, shape, true);
 }
 
-void Lowering::Launch(const KernelCall& call) { stage_.Emit(call); }
+void Lowering::Launch(const KernelCall& call, const std::any& work) {
+  const std::optional<std::size_t> step = stage_.Emit(call);
+  if (step && work.has_value() && stage_.merger()) stage_.merger()->Note(*step, *this, work);
+}
 
 const Tensor& Lowering::View(int index) const { return tensors_[node_.inputs.at(index)]; }
 

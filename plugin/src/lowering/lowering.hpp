@@ -1,7 +1,8 @@
 #pragma once
 
 #include "lowering/kernel_call.hpp"
-#include "plan/compile.hpp"
+#include "memory/device_info.hpp"
+#include "stage/compile_options.hpp"
 
 namespace tonnage::plugin {
 
@@ -22,8 +23,6 @@ class Lowering {
 
   /// Whether kernels should use many small work-items: on a GPU, or where "portable" is forced.
   bool GpuShaped() const;
-  /// Whether the device and the config allow chains.
-  bool CanChain() const;
   /// The value of a tuning parameter, or `fallback`. Throws InvalidArgument outside [low, high].
   std::int64_t Tuned(std::string_view name, std::int64_t fallback, std::int64_t low,
                      std::int64_t high) const;
@@ -35,7 +34,8 @@ class Lowering {
   Tensor Output(int index = 0);
   /// Scratch memory, live from the first launch that uses it to the last.
   Tensor Workspace(ElementType type, const Shape& shape);
-  void Launch(const KernelCall& call);
+  /// `work` may point to a struct that describes what the launch computes, for a StepMerger.
+  void Launch(const KernelCall& call, const std::any& work = {});
 
   /// An input as it lies: with any strides, and f16 for f32 or the reverse where precision has it.
   const Tensor& View(int index) const;

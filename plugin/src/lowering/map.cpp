@@ -4,9 +4,6 @@
 
 #include <algorithm>
 
-#include "lowering/walk.hpp"
-#include "lowering/walk_links.hpp"
-
 namespace tonnage::plugin {
 namespace {
 
@@ -31,8 +28,7 @@ int MapWidth(const Lowering& lowering, const Walk& walk, const std::vector<Tenso
 /// Passes a constant by value, and gives the type of the parameter.
 std::string_view AddScalar(KernelCall& call, const graph::Constant& constant) {
   if (constant.type().type == ElementType::f64) {
-    const double value = constant.Floats().front();
-    call.Raw(&value, sizeof value);
+    call.Double(constant.Floats().front());
     return "double";
   }
   if (IsFloat(constant.type().type)) {
@@ -85,9 +81,9 @@ void LaunchMap(Lowering& lowering, const Expression& expression,
       .Define("FOR_INPUTS(X)", inputs)
       .Define("EXPRESSION", expression.Code(names, is_real))
       .Define("SATURATE", saturate)
-      .Label(expression.terms.size() == 1 ? "copy" : "map")
-      .Chainable(MapLink(lowering, expression, operands, saturate, walk, tensors, strides));
-  lowering.Launch(call);
+      .Label(expression.terms.size() == 1 ? "copy" : "map");
+  const MapWork work = {expression, operands, saturate, walk, tensors, strides};
+  lowering.Launch(call, &work);
 }
 
 }  // namespace tonnage::plugin

@@ -1,13 +1,19 @@
 #pragma once
 
-#include "lowering/expression.hpp"
-#include "lowering/lowering.hpp"
+#include "lowering/walk.hpp"
+#include "passes/expression.hpp"
 
 namespace tonnage::plugin {
 
-/// What fits in the 1,024 bytes of arguments that every device takes.
-inline constexpr int kMaxMapBuffers = 5;
-inline constexpr int kMaxMapScalars = 12;
+/// What a launch of LaunchMap computes.
+struct MapWork {
+  const Expression& expression;
+  const std::vector<Tensor>& operands;
+  bool saturate;
+  const Walk& walk;
+  const std::vector<Tensor>& tensors;  ///< the operands that are no single constant, and the output
+  const std::vector<Shape>& strides;   ///< theirs along the walk
+};
 
 /// Computes the expression of the operands, which broadcast to `out`. All may have any strides.
 /// With `saturate`, finite results beyond the range of f16 are clamped to it.

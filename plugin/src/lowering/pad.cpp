@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "lowering/expression.hpp"
 #include "lowering/walk.hpp"
-#include "lowering/walk_links.hpp"
+#include "passes/expression.hpp"
 
 namespace tonnage::plugin {
 
@@ -37,9 +36,8 @@ void LaunchPad(Lowering& lowering, const Tensor& from, const Tensor& out, const 
   walk.AddAxes(call, reversed(before));
   walk.AddAxes(call.Buffer("out", out), reversed(out.strides));
   walk.AddTo(call, lowering, width);
-  if (mode == graph::ops::PadMode::kConstant)
-    call.Chainable(PadLink(lowering, from, out, before, fill));
-  lowering.Launch(call);
+  const PadWork work = {from, out, before, mode, fill};
+  lowering.Launch(call, &work);
 }
 
 }  // namespace tonnage::plugin

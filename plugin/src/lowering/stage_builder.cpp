@@ -40,6 +40,19 @@ void ResolveAddresses(Launch& launch, const StorageTable& storages) {
 
 }  // namespace
 
+Program ForDevice(Program program, const runtime::DeviceInfo& device) {
+  if (!device.is_gpu) program.defines += "#define CPU_DEVICE 1\n";
+  if (device.vendor == runtime::Vendor::kNvidia) {
+    program.defines += "#define NVIDIA 1\n";
+    // An approximate quotient can round to the wrong integer in a quantisation.
+    program.options += " -cl-fp32-correctly-rounded-divide-sqrt";
+  }
+  std::string identity = program.defines + program.options + (program.needs_sm90a ? "+" : "-");
+  for (const std::string_view file : program.files) identity += file;
+  program.hash = XXH3_64bits(identity.data(), identity.size());
+  return program;
+}
+
 std::int64_t StageBuilder::Tuned(std::string_view name, std::int64_t fallback, std::int64_t low,
                                  std::int64_t high) const {
   const auto entry = options_.tuning.find(name);
@@ -135,15 +148,7 @@ Address StageBuilder::AddressOf(const Tensor& tensor) {
 }
 
 std::shared_ptr<const Program> StageBuilder::Intern(Program program) {
-  if (!device_.is_gpu) program.defines += "#define CPU_DEVICE 1\n";
-  if (device_.vendor == runtime::Vendor::kNvidia) {
-    program.defines += "#define NVIDIA 1\n";
-    // An approximate quotient can round to the wrong integer in a quantisation.
-    program.options += " -cl-fp32-correctly-rounded-divide-sqrt";
-  }
-  std::string identity = program.defines + program.options + (program.needs_sm90a ? "+" : "-");
-  for (const std::string_view file : program.files) identity += file;
-  program.hash = XXH3_64bits(identity.data(), identity.size());
+  program = ForDevice(std::move(program), device_);
   auto& interned = programs_[program.hash];
   if (!interned) interned = std::make_shared<const Program>(std::move(program));
   return interned;
@@ -175,12 +180,15 @@ Launch StageBuilder::MakeLaunch(const KernelCall& call) {
     }
     launch.arguments.emplace_back(AddressOf(*tensor));
   }
-  if (call.fallback_) launch.fallback = std::make_shared<const Launch>(MakeLaunch(*call.fallback_));
+  if (call.fallback_) {
+    launch.fallback = std::make_shared<const Launch>(MakeLaunch(*call.fallback_));
+    launch.fallback_kernel = call.fallback_->label_;
+  }
   return launch;
 }
 
-void StageBuilder::Emit(const KernelCall& call) {
-  if (call.items_ == 0 || std::ranges::count(call.groups_, 0)) return;
+std::optional<std::size_t> StageBuilder::Emit(const KernelCall& call) {
+  if (call.items_ == 0 || std::ranges::count(call.groups_, 0)) return std::nullopt;
   Launch launch = MakeLaunch(call);
   for (const Launch* part = &launch; part; part = part->fallback.get()) {
     for (const Argument& argument : part->arguments) {
@@ -204,25 +212,15 @@ void StageBuilder::Emit(const KernelCall& call) {
     if (!repeated) bytes += DistinctBytes(*tensor);
     last_arguments_.push_back(*tensor);
   }
-  if (call.link_) chains_.Offer(stage_.steps.size(), *call.link_);
-  stage_.steps.push_back({std::move(launch), layer_, call.label_, call.flops_, bytes});
-}
-
-void StageBuilder::AddChains() {
-  layer_ = std::make_shared<const graph::Layer>(graph::Layer{"chains", "State"});
-  const int state = Allocate(ElementType::u8, {sizeof(ChainState)}, true).storage;
-  // Live throughout, so that it is still zero at the next run.
-  storages_.Use(state, 0);
-  storages_.Use(state, static_cast<int>(stage_.steps.size()) - 1);
-  stage_.chain_state = {Space::kArena, state};
-  if (auto program = chains_.Build(stage_)) stage_.chain_program = Intern(std::move(*program));
+  stage_.steps.push_back(
+      {std::move(launch), layer_, call.label_, call.flops_, bytes, call.is_slow_});
+  return stage_.steps.size() - 1;
 }
 
 Stage StageBuilder::Finish() {
   stage_.dynamic = options_.dynamic;
-  if (chains_.MayChain()) AddChains();
+  if (merger_) stage_.merging = merger_->Finish();
   storages_.Plan(device_.max_allocation, options_, stage_);
-  if (stage_.chain_program) ResolveAddress(stage_.chain_state, storages_);
   for (Step& step : stage_.steps) {
     if (auto* upload = std::get_if<Upload>(&step.action)) {
       ResolveAddress(upload->to, storages_);

@@ -2,21 +2,26 @@
 
 #include <unordered_map>
 
-#include "lowering/chain_builder.hpp"
 #include "lowering/kernel_call.hpp"
+#include "lowering/step_merger.hpp"
 #include "lowering/storage.hpp"
-#include "plan/compile.hpp"
 
 namespace tonnage::plugin {
+
+/// Adds the defines and options that every program has on this device, and sets its hash.
+Program ForDevice(Program program, const runtime::DeviceInfo& device);
 
 /// Collects the launches of a stage and the memory that they use.
 class StageBuilder {
  public:
   StageBuilder(const runtime::DeviceInfo& device, const CompileOptions& options)
-      : device_(device), options_(options) {}
+      : device_(device),
+        options_(options),
+        merger_(StepMerger::factory ? StepMerger::factory(device, options) : nullptr) {}
 
   const runtime::DeviceInfo& device() const { return device_; }
   const CompileOptions& options() const { return options_; }
+  StepMerger* merger() const { return merger_.get(); }
   std::int64_t Tuned(std::string_view name, std::int64_t fallback, std::int64_t low,
                      std::int64_t high) const;
 
@@ -28,7 +33,8 @@ class StageBuilder {
   std::optional<Tensor> AddOutput(const graph::TensorType& type, const Tensor& value);
   Tensor Allocate(ElementType type, const Shape& shape, bool is_workspace);
 
-  void Emit(const KernelCall& call);
+  /// The step's index, or nothing for a launch of no work-items.
+  std::optional<std::size_t> Emit(const KernelCall& call);
   void AllowInPlace(const Tensor& out, const Tensor& in);
   /// Moves the storage of `from` to where `to` is, if their layouts allow it.
   bool Place(const Tensor& from, const Tensor& to);
@@ -42,16 +48,15 @@ class StageBuilder {
   Address AddressOfConstant(const Tensor& tensor);
   Launch MakeLaunch(const KernelCall& call);
   std::shared_ptr<const Program> Intern(Program program);
-  void AddChains();
 
   const runtime::DeviceInfo& device_;
   const CompileOptions& options_;
+  const std::unique_ptr<StepMerger> merger_;
   std::shared_ptr<const graph::Layer> layer_;
 
   /// Until Finish, the index of an arena address is that of a storage.
   Stage stage_;
   StorageTable storages_;
-  ChainBuilder chains_;
   std::vector<Tensor> last_arguments_;
   std::unordered_map<std::uint64_t, Address> constants_;
   std::unordered_map<std::uint64_t, std::shared_ptr<const Program>> programs_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/offset_planner.hpp"
+#include "memory/offset_planner.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -84,7 +84,7 @@ void StorageTable::MergeInPlace() {
   }
 }
 
-// Makes every parent a root, since a chain of concatenations nests as deep as it is long.
+// Makes every parent a root, since a run of concatenations nests as deep as it is long.
 void StorageTable::Flatten() {
   for (bool changed = true; std::exchange(changed, false);) {
     for (Storage& storage : storages_) {

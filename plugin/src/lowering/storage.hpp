@@ -1,6 +1,7 @@
 #pragma once
 
-#include "plan/compile.hpp"
+#include "stage/compile_options.hpp"
+#include "stage/stage.hpp"
 
 namespace tonnage::plugin {
 

@@ -31,7 +31,8 @@ void LowerReference(Lowering& lowering, const AttentionProblem& problem) {
   const std::int64_t group = std::min(32, lowering.device().max_work_group_size);
   KernelCall call("attention_reference.cl", "attention_reference");
   AddAttentionArguments(call, problem);
-  lowering.Launch(call.Groups({CeilDiv(shape[2], group), shape[1], shape[0]}, {group, 1, 1}));
+  lowering.Launch(
+      call.Groups({CeilDiv(shape[2], group), shape[1], shape[0]}, {group, 1, 1}).Slow());
 }
 
 const Lowers<Attention> kAttention(LowerAttention);

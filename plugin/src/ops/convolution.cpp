@@ -1,9 +1,9 @@
 // Convolutions run channels-last. Their outputs are channels-first views of that memory.
 
 #include "graph/ops.hpp"
-#include "lowering/expression.hpp"
 #include "ops/direct_product.hpp"
 #include "ops/gemm.hpp"
+#include "passes/expression.hpp"
 
 namespace tonnage::plugin {
 namespace {

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
+#include "lowering/tile_choice.hpp"
 #include "ops/gemm.hpp"
-#include "ops/gpu/links.hpp"
-#include "tuning/tile_choice.hpp"
+#include "ops/work.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -84,8 +84,8 @@ void LowerDepthwise(Lowering& lowering, const GemmProblem& problem) {
       .Int(channels)
       .Int(items);
   problem.epilogue.AddTo(call, problem.out, Epilogue::kWidestReal);
-  call.Chainable(DepthwiseLink(lowering, in, w, problem.out, conv, problem.epilogue));
-  lowering.Launch(call.Flops(problem.Flops()));
+  const DepthwiseWork work = {in, problem.out, w, conv, problem.epilogue};
+  lowering.Launch(call.Flops(problem.Flops()), &work);
 }
 
 const GemmImplementation kDepthwise("portable", DepthwisePriority, LowerDepthwise);

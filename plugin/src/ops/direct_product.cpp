@@ -1,7 +1,7 @@
 #include "ops/direct_product.hpp"
 
-#include "lowering/expression.hpp"
 #include "ops/gemm.hpp"
+#include "passes/expression.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -69,6 +69,7 @@ void LaunchDirectProduct(Lowering& lowering, const DirectProduct& product) {
       .Long(out.Count());
   product.epilogue.AddTo(call, out, 1);
   const std::int64_t depth = ElementCount({w.shape.begin() + 2, w.shape.end()});
+  call.Slow(!IsTinyMatrix(out.shape.back(), depth));
   lowering.Launch(call.Items(out.Count()).Flops(2 * out.Count() * depth).Label("reference"));
 }
 

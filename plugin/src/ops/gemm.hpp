@@ -40,6 +40,9 @@ struct GemmProblem {
   std::optional<Tensor> decompression;
 };
 
+/// Whether weights of n by k are so few that a tiled kernel would mostly multiply padding.
+inline bool IsTinyMatrix(std::int64_t n, std::int64_t k) { return n < 4 || n * k < 64; }
+
 /// That of the node being lowered.
 std::optional<Tensor> DecompressionOf(const Lowering& lowering);
 

@@ -2,9 +2,9 @@
 #include <utility>
 
 #include "graph/ops.hpp"
-#include "lowering/expression.hpp"
 #include "ops/direct_product.hpp"
 #include "ops/gemm.hpp"
+#include "passes/expression.hpp"
 
 namespace tonnage::plugin {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "graph/ops.hpp"
 #include "lowering/lowering.hpp"
-#include "ops/gpu/links.hpp"
+#include "ops/work.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -47,8 +47,8 @@ void LowerPool(Lowering& lowering, const graph::ops::Pool& op) {
   }
   add_axes(op.window.pads_before, 0);
   add_axes(op.window.pads_after, 0);
-  call.Chainable(PoolLink(lowering, in, out, op));
-  lowering.Launch(call.Int(channels).Int(items).Items(items));
+  const PoolWork work = {in, out, op};
+  lowering.Launch(call.Int(channels).Int(items).Items(items), &work);
 }
 
 const Lowers<graph::ops::Pool> kPool(LowerPool);

@@ -3,9 +3,9 @@
 #include <numeric>
 
 #include "graph/ops.hpp"
-#include "lowering/expression.hpp"
 #include "lowering/lowering.hpp"
-#include "ops/gpu/links.hpp"
+#include "ops/work.hpp"
+#include "passes/expression.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
@@ -48,6 +48,7 @@ void LaunchReduce(Lowering& lowering, Reduction reduction, const Tensor& in, con
     lanes = std::min(lanes, group);
     columns = group / lanes;
   }
+  const ReduceWork work = {in, out, inner, reduction};
   lowering.Launch(KernelCall("reduce.cl", "reduce")
                       .Define("KIND", static_cast<int>(reduction))
                       .Define("WIDTH", width)
@@ -59,9 +60,8 @@ void LaunchReduce(Lowering& lowering, Reduction reduction, const Tensor& in, con
                       .Long(out.Count())
                       .Int(length)
                       .Long(inner)
-                      .Chainable(reduction == Reduction::kMean ? MeanLink(lowering, in, out, inner)
-                                                               : std::nullopt)
-                      .Groups({CeilDiv(out.Count() / width, columns), 1, 1}, {columns, lanes, 1}));
+                      .Groups({CeilDiv(out.Count() / width, columns), 1, 1}, {columns, lanes, 1}),
+                  &work);
 }
 
 /// A long row is first folded into this many partial results, so that vectors, and on a GPU more

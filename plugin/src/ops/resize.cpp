@@ -3,34 +3,29 @@
 #include "graph/decompose/indexing.hpp"
 #include "graph/ops/sampling.hpp"
 #include "lowering/lowering.hpp"
+#include "ops/resize_arguments.h"
 
 namespace tonnage::plugin {
 namespace {
 
 using graph::CountAxes;
 using graph::ops::ResizedAxis;
+using shared::Axis;
 
 constexpr int kFractionBits = 36;
 // More would not fit one set of the cache, where rows are a power of two long.
 constexpr int kRowsAtOnce = 6;
 constexpr std::int64_t kMinVectorisedInner = 8;
-
-// The kernel's Axis.
-struct Axis {
-  std::int64_t origin = 0, step = 0;
-  std::int32_t in_size = 1, out_size = 1;
-  std::int32_t radius = 1;
-  float shrink = 1;
-};
+const Axis kUntouched = {.in_size = 1, .out_size = 1, .radius = 1, .shrink = 1};
 
 Axis ToKernel(const ResizedAxis& axis, const Shape& input, graph::ops::Filter filter) {
   const auto fixed = [](double value) { return std::llround(std::ldexp(value, kFractionBits)); };
-  return {fixed(axis.origin),
-          fixed(axis.step),
-          static_cast<std::int32_t>(input[axis.axis]),
-          static_cast<std::int32_t>(axis.size),
-          static_cast<std::int32_t>(std::ceil(static_cast<int>(filter) * axis.stretch)),
-          static_cast<float>(1 / axis.stretch)};
+  return {.origin = fixed(axis.origin),
+          .step = fixed(axis.step),
+          .in_size = input[axis.axis],
+          .out_size = axis.size,
+          .radius = std::llround(std::ceil(static_cast<int>(filter) * axis.stretch)),
+          .shrink = static_cast<float>(1 / axis.stretch)};
 }
 
 int WidthFor(const Lowering& lowering, const Tensor& in, const Tensor& out, std::int64_t inner) {
@@ -49,7 +44,7 @@ void LowerResize(Lowering& lowering, const graph::ops::Resize& op) {
   const ResizedAxis& y = op.axes.front();
   const ResizedAxis& x = op.axes.back();
   const bool two_axes = op.axes.size() == 2;
-  const Axis y_axis = two_axes ? ToKernel(y, in.shape, op.filter) : Axis();
+  const Axis y_axis = two_axes ? ToKernel(y, in.shape, op.filter) : kUntouched;
   const Axis x_axis = ToKernel(x, in.shape, op.filter);
   const std::int64_t middle = two_axes ? CountAxes(in.shape, y.axis + 1, x.axis) : 1;
   const std::int64_t inner = CountAxes(in.shape, x.axis + 1, in.Rank());
@@ -76,8 +71,9 @@ void LowerResize(Lowering& lowering, const graph::ops::Resize& op) {
       .Define("INDEX", narrow ? "uint" : "ulong")
       .Buffer("in", in)
       .Buffer("out", out)
-      .Raw(&y_axis, sizeof y_axis)
-      .Raw(&x_axis, sizeof x_axis)
+      .Include("resize_arguments.h")
+      .Struct(y_axis)
+      .Struct(x_axis)
       .Float(op.cubic_coefficient);
   for (const std::int64_t value : {middle, inner, items}) index(value);
   lowering.Launch(call.Items(CeilDiv(items, rows)));

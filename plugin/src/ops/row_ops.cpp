@@ -4,7 +4,7 @@
 
 #include "graph/ops.hpp"
 #include "lowering/epilogue.hpp"
-#include "ops/gpu/links.hpp"
+#include "ops/work.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
@@ -79,8 +79,8 @@ void LowerNormalize(Lowering& lowering, const graph::ops::Normalize& op) {
   call.Define("CENTRE", op.centre).Buffer("in", in).Long(in.strides[0]).Buffer("out", out);
   sharing.AddTo(call);
   epilogue.AddTo(call.Float(op.epsilon), out, Epilogue::kWidestReal);
-  call.Chainable(NormalizeLink(lowering, in, out, op.centre, op.epsilon, epilogue));
-  lowering.Launch(call.Label("normalize"));
+  const NormalizeWork work = {in, out, op, epilogue};
+  lowering.Launch(call.Label("normalize"), &work);
   lowering.AllowInPlace(out, in);
   lowering.SetOutput(0, lowering.Reshaped(out, lowering.OutputType().shape));
 }

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "lowering/tensor.hpp"
 #include "passes/passes.hpp"
 #include "passes/projection.hpp"
 #include "passes/rewriter.hpp"
+#include "stage/tensor.hpp"
 
 namespace tonnage::plugin {
 namespace {

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "lowering/tensor.hpp"
 #include "passes/fused_ops.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewriter.hpp"
+#include "stage/tensor.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -13,7 +13,7 @@ namespace ops = graph::ops;
 using graph::Constant;
 using enum Function;
 
-constexpr int kLongestChain = 8;
+constexpr int kMostSteps = 8;
 /// Shorter runs would have tables as large as the weights.
 constexpr std::int64_t kShortestRun = 16;
 
@@ -32,7 +32,7 @@ std::optional<Constant> Numbers(const GraphIndex& index, ValueId value) {
     if (BitWidth(index.Info(convert->inputs[0]).type.type) <= 8) value = convert->inputs[0];
   }
   const auto& constant = index.Info(value).constant;
-  if (!index.IsFixed(value) || constant->Cost() > kLongestChain) return std::nullopt;
+  if (!index.IsFixed(value) || constant->Cost() > kMostSteps) return std::nullopt;
   return Recipe(ops::Elementwise{kConvert, ElementType::f32}, {*constant});
 }
 
@@ -123,7 +123,7 @@ Value Match(Rewriter& rewriter, const Node& node) {
   if (!convolution && !node.op.As<ops::MatMul>()) return {};
   ValueId source = node.inputs[1];
   const auto view = LookThroughViews(rewriter, source);
-  const auto affine = AffineOf(rewriter, source, kLongestChain);
+  const auto affine = AffineOf(rewriter, source, kMostSteps);
   if (!view || !affine) return {};
   const Shape& shape = affine->levels.type().shape;
   const auto table =

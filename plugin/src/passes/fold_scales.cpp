@@ -1,4 +1,4 @@
-#include "lowering/expression.hpp"
+#include "passes/expression.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewriter.hpp"
 
@@ -8,7 +8,7 @@ namespace {
 namespace ops = graph::ops;
 using enum Function;
 
-constexpr int kLongestChain = 8;
+constexpr int kMostSteps = 8;
 
 /// Which input of an addition, subtraction, product or quotient is its constant operand.
 std::optional<int> ConstantSide(const GraphIndex& index, const Node& node) {
@@ -21,32 +21,32 @@ std::optional<int> ConstantSide(const GraphIndex& index, const Node& node) {
   return std::nullopt;
 }
 
-Value FoldChain(Rewriter& rewriter, const Node& last) {
+Value FoldSteps(Rewriter& rewriter, const Node& last) {
   const graph::TensorType& type = rewriter.Info(last.outputs[0]).type;
   if (type.type != ElementType::f32) return {};
 
-  std::vector<std::pair<Function, ValueId>> chain;
+  std::vector<std::pair<Function, ValueId>> steps;
   const Node* head = &last;
   while (const auto side = ConstantSide(rewriter, *head)) {
-    chain.emplace(chain.begin(), *FunctionOf(*head), head->inputs[*side]);
+    steps.emplace(steps.begin(), *FunctionOf(*head), head->inputs[*side]);
     const ValueId rest = head->inputs[1 - *side];
     head = rewriter.Producer(rest);
-    if (!head || !rewriter.IsReadOnce(rest) || chain.size() > kLongestChain) return {};
+    if (!head || !rewriter.IsReadOnce(rest) || steps.size() > kMostSteps) return {};
   }
   const bool is_convolution = head->op.As<ops::Convolution>() != nullptr;
   if (!is_convolution && !head->op.As<ops::MatMul>()) return {};
-  const bool is_plain_bias = chain.size() == 1 && chain[0].first == kAdd;
-  if (chain.empty() || is_plain_bias || !rewriter.IsFixed(head->inputs[1]) ||
+  const bool is_plain_bias = steps.size() == 1 && steps[0].first == kAdd;
+  if (steps.empty() || is_plain_bias || !rewriter.IsFixed(head->inputs[1]) ||
       rewriter.ShapeOf(head->outputs[0]) != type.shape) {
     return {};
   }
   const int axis = is_convolution ? 1 : type.Rank() - 1;
-  for (const auto& [function, operand] : chain) {
+  for (const auto& [function, operand] : steps) {
     if (!rewriter.IsPerColumn(operand, type.shape, axis)) return {};
   }
 
   Value scale, bias;
-  for (const auto& [function, operand] : chain) {
+  for (const auto& [function, operand] : steps) {
     const Value vector = Reshape(rewriter[operand], {-1});
     if (function == kAdd || function == kSub) {
       bias = Apply(function, bias ? graph::Operand(bias) : graph::Operand(0.0), vector);
@@ -66,7 +66,7 @@ Value FoldChain(Rewriter& rewriter, const Node& last) {
 
 graph::Graph FoldScales(graph::Graph graph) {
   if (!HasAny<ops::MatMul, ops::Convolution>(graph)) return graph;
-  return Rewriter::Run(std::move(graph), FoldChain);
+  return Rewriter::Run(std::move(graph), FoldSteps);
 }
 
 }  // namespace tonnage::plugin

@@ -2,8 +2,6 @@
 #include <map>
 #include <set>
 
-#include "lowering/epilogue.hpp"
-#include "lowering/map.hpp"
 #include "passes/fused_ops.hpp"
 #include "passes/graph_index.hpp"
 #include "passes/passes.hpp"
@@ -132,7 +130,7 @@ class Fuser {
     }
     known.insert(node.outputs[0]);
     return std::ranges::count(roles, Role::kResidual) <= 1 &&
-           std::ranges::count(roles, Role::kColumn) <= Epilogue::kMaxColumnVectors;
+           std::ranges::count(roles, Role::kColumn) <= Fused::kMaxColumnVectors;
   }
 
   void FuseEpilogue(const Node& head) {
@@ -171,8 +169,8 @@ class Fuser {
     const auto scalars = std::ranges::count_if(operands, [&](ValueId operand) {
       return index_.Info(operand).constant && index_.Info(operand).type.Count() == 1;
     });
-    return nodes.size() <= kMaxFusedNodes && scalars <= kMaxMapScalars &&
-           operands.size() - scalars <= kMaxMapBuffers;
+    return nodes.size() <= kMaxFusedNodes && scalars <= Map::kMaxScalars &&
+           operands.size() - scalars <= Map::kMaxBuffers;
   }
 
   void FuseMap(const Node& last) {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "lowering/expression.hpp"
+#include "graph/printer.hpp"
+#include "passes/expression.hpp"
 
 /// The ops that passes make, and no reader does.
 namespace tonnage::plugin {
@@ -8,6 +9,10 @@ namespace tonnage::plugin {
 /// An expression of the node's inputs.
 struct Map {
   static constexpr std::string_view kName = "Map";
+  /// What fits in the 1,024 bytes of arguments that every device takes.
+  static constexpr int kMaxBuffers = 5;
+  static constexpr int kMaxScalars = 12;
+  std::string Attributes() const { return expression.Print(); }
   graph::TensorTypes Infer(const graph::TensorTypes&) const { return {result}; }
 
   Expression expression;
@@ -20,6 +25,8 @@ struct Fused {
   enum class Role : std::uint8_t { kScalar, kColumn, kResidual };
 
   static constexpr std::string_view kName = "Fused";
+  static constexpr int kMaxColumnVectors = 3;
+  std::string Attributes() const { return Print(head) + " then " + epilogue.Print(); }
   graph::TensorTypes Infer(const graph::TensorTypes&) const { return {result}; }
 
   graph::Op head;
@@ -32,6 +39,7 @@ struct Fused {
 /// GemmProblem::decompression.
 struct Compressed {
   static constexpr std::string_view kName = "Compressed";
+  std::string Attributes() const { return Print(product); }
   graph::TensorTypes Infer(const graph::TensorTypes&) const { return {result}; }
 
   graph::Op product;
@@ -43,6 +51,7 @@ struct Compressed {
 struct Separable {
   static constexpr std::string_view kName = "Separable";
   static constexpr std::int64_t kMostChannels = 1024;
+  std::string Attributes() const { return Print(depthwise); }
   graph::TensorTypes Infer(const graph::TensorTypes&) const { return {result}; }
 
   graph::Op depthwise;  ///< a Convolution, which may be Fused
@@ -60,6 +69,7 @@ inline const graph::Op& HeadOf(const graph::Op& op) {
 struct Attention {
   static constexpr std::string_view kName = "Attention";
   static constexpr std::int64_t kMaxHeadSize = 256;
+  std::string Attributes() const { return "scale=" + std::to_string(scale); }
 
   graph::TensorTypes Infer(const graph::TensorTypes& inputs) const {
     graph::TensorType result = inputs[0];

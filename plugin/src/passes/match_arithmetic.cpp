@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "lowering/expression.hpp"
+#include "passes/expression.hpp"
 #include "passes/patterns.hpp"
 
 namespace tonnage::plugin {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "lowering/expression.hpp"
-#include "lowering/tensor.hpp"
+#include "passes/expression.hpp"
 #include "passes/patterns.hpp"
+#include "stage/tensor.hpp"
 
 namespace tonnage::plugin {
 namespace {

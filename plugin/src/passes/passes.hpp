@@ -1,12 +1,21 @@
 #pragma once
 
 #include "graph/graph.hpp"
+#include "memory/device_info.hpp"
+#include "stage/compile_options.hpp"
 
 /// Each pass keeps the graph's inputs and outputs. They run in this order.
 namespace tonnage::plugin {
 
-/// Finds norms, GELU and attention in the forms that exporters write, and says some convolutions
-/// in a form that the fast kernels take.
+/// Is shown the graph after each pass, with the pass's name.
+using PassObserver = std::function<void(std::string_view pass, const graph::Graph& graph)>;
+
+/// Runs the passes that suit the device and the options.
+graph::Graph Optimise(graph::Graph graph, const runtime::DeviceInfo& device,
+                      const CompileOptions& options, const PassObserver& observe = {});
+
+/// Finds norms, GELU and attention in the forms that exporters write, and rewrites some
+/// convolutions in a form that the fast kernels take.
 graph::Graph RecognisePatterns(graph::Graph graph);
 
 /// Folds the constant scales and shifts after a product or convolution into weights and one bias.

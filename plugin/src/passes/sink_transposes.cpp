@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "lowering/tensor.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewriter.hpp"
+#include "stage/tensor.hpp"
 
 namespace tonnage::plugin {
 namespace {

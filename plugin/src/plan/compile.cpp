@@ -6,7 +6,6 @@
 #include "lowering/implementation.hpp"
 #include "lowering/stage_builder.hpp"
 #include "passes/fused_ops.hpp"
-#include "passes/passes.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
@@ -22,29 +21,6 @@ void CheckForcedKernels(const CompileOptions& options) {
     throw InvalidArgument(
         fmt::format("FORCE_KERNELS names '{}', but the kernel families are {}", family, valid));
   }
-}
-
-bool IsQuantised(const graph::ValueInfo& value) {
-  return BitWidth(value.type.type) <= 8 && value.type.type != ElementType::boolean;
-}
-
-graph::Graph Optimise(graph::Graph graph, const runtime::DeviceInfo& device,
-                      const CompileOptions& options) {
-  if (!options.fuse) return graph;
-  for (const auto pass : {RecognisePatterns, FoldScales, MergeProjections, ShareResults,
-                          ComposeViews, SinkTransposes}) {
-    graph = pass(std::move(graph));
-  }
-  if (std::ranges::any_of(graph.values, IsQuantised)) {
-    graph = KeepWeightsCompressed(SkipByteRoundTrips(std::move(graph)));
-  }
-  graph = FuseElementwise(std::move(graph));
-  // Joining depends on the shapes and changes the weights, which all shapes must share.
-  if (!device.is_gpu && !options.dynamic && options.forced_kernels.empty() &&
-      options.precision == ElementType::f32) {
-    graph = JoinSeparable(std::move(graph), device.compute_units);
-  }
-  return OrderForLowPeak(std::move(graph));
 }
 
 /// Lowers the nodes of a graph in turn, keeping the tensor that holds each value.
@@ -70,9 +46,12 @@ class GraphLowering {
     for (const graph::Node& node : graph_.nodes) {
       try {
         Lower(node);
-      } catch (const Unsupported& error) {
-        throw Unsupported(
-            fmt::format("Layer '{}' ({}): {}", node.layer->name, node.layer->type, error.what()));
+      } catch (Unsupported& error) {
+        error.layer = node.layer->name;
+        error.layer_type = node.layer->type;
+        error.Reword(
+            fmt::format("Layer '{}' ({}): {}", error.layer, error.layer_type, error.what()));
+        throw;
       }
     }
     WriteOutputs();
@@ -166,16 +145,10 @@ class GraphLowering {
 
 }  // namespace
 
-bool SupportsChains(const runtime::DeviceInfo& device, const CompileOptions& options) {
-  return device.compute_capability == 90 && device.local_memory >= kChainLocalMemory &&
-         device.max_work_group_size >= kChainGroupSize && options.allow_chains &&
-         options.allow_wgmma && options.fuse && options.forced_kernels.empty();
-}
-
 Stage CompileStage(graph::Graph graph, const runtime::DeviceInfo& device,
-                   const CompileOptions& options) {
+                   const CompileOptions& options, const PassObserver& observe) {
   CheckForcedKernels(options);
-  return GraphLowering(Optimise(std::move(graph), device, options), device, options).Run();
+  return GraphLowering(Optimise(std::move(graph), device, options, observe), device, options).Run();
 }
 
 }  // namespace tonnage::plugin

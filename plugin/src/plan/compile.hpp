@@ -1,40 +1,15 @@
 #pragma once
 
-#include <map>
-#include <unordered_set>
-
-#include "plan/stage.hpp"
-#include "runtime/device_info.hpp"
+#include "memory/device_info.hpp"
+#include "passes/passes.hpp"
+#include "stage/stage.hpp"
 
 namespace tonnage::plugin {
-
-/// What the config decides about a stage. The comments give the config keys.
-struct CompileOptions {
-  ElementType precision = ElementType::f32;  ///< INFERENCE_PRECISION_HINT: f32 or f16
-  bool fuse = true;                          ///< ENABLE_FUSION
-  bool reuse_memory = true;                  ///< ENABLE_MEMORY_REUSE
-  bool allow_wgmma = true;                   ///< ENABLE_WGMMA
-  bool allow_chains = true;                  ///< ENABLE_CHAINS
-  /// FORCE_KERNELS, comma-separated: families to use wherever they apply, such as "reference".
-  std::vector<std::string> forced_kernels;
-  /// Tile and work-group sizes by name, from TUNING, TUNING_FILE and the environment.
-  std::map<std::string, std::int64_t, std::less<>> tuning;
-
-  /// Other shapes will follow, so no extent is built into a kernel.
-  bool dynamic = false;
-  /// For a stage compiled after loading: the keys of the weights on the device. A constant that is
-  /// not among them and reads no file is uploaded to the arena, so new shapes add no weights.
-  const std::unordered_set<std::uint64_t>* resident_weights = nullptr;
-  /// The size of an arena that exists already. The planner tries hard to stay within it.
-  std::uint64_t arena_capacity = 0;
-};
-
-bool SupportsChains(const runtime::DeviceInfo& device, const CompileOptions& options);
 
 /// Passes, kernel choice and offset planning. Pure: it calls no driver and reads no large constant.
 /// The stage's inputs and outputs are the graph's. Throws Unsupported.
 Stage CompileStage(graph::Graph graph, const runtime::DeviceInfo& device,
-                   const CompileOptions& options);
+                   const CompileOptions& options, const PassObserver& observe = {});
 
 /// The same graph for `rows` entries along axis 0 of every input and output, or nothing unless the
 /// graph proves that no row depends on another. It compiles to the same weights.

@@ -1,7 +1,7 @@
 #include <set>
 
+#include "memory/ledger.hpp"
 #include "plan/planner.hpp"
-#include "runtime/ledger.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -62,7 +62,7 @@ DeviceEstimate Estimate(const std::vector<std::shared_ptr<const graph::Model>>& 
     one.fits = added <= room.Available({}) &&
                one.device_bytes <= settings.budget.value_or(UINT64_MAX) &&
                plan.LargestBlock() <= settings.max_allocation;
-    one.plan = plan.Report(plan.LargestStage().get(), plan.AllowsChains());
+    one.plan = plan.Report(plan.LargestStage().get(), plan.arrangement.merges_steps);
     room.Take(added);
 
     all.device.exact = all.device.exact && one.exact;

@@ -4,7 +4,7 @@
 #include <deque>
 #include <set>
 
-#include "core/ports.hpp"
+#include "graph/ports.hpp"
 #include "plan/stage_tree.hpp"
 #include "tonnage/error.hpp"
 

@@ -1,5 +1,7 @@
 #include "plan/network_plan.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <numeric>
 #include <utility>
@@ -87,11 +89,11 @@ void DescribeArena(const Stage& stage, MemoryPlan& report) {
   }
 }
 
-void DescribeChains(const Stage& stage, MemoryPlan& report) {
-  for (const Chain& chain : stage.chains) {
-    report.launches -= static_cast<std::int64_t>(chain.links.size()) - 1;
-    for (std::size_t i = 0; i < chain.links.size(); ++i) {
-      report.layers[chain.first_step + i].kernel = chain.links[i].kernel;
+void DescribeMerging(const Stage& stage, MemoryPlan& report) {
+  for (const MergedRun& run : stage.merging.runs) {
+    report.launches -= std::ssize(run.kernels) - 1;
+    for (std::size_t i = 0; i < run.kernels.size(); ++i) {
+      report.layers[run.first_step + i].kernel = run.kernels[i];
     }
   }
 }
@@ -122,6 +124,20 @@ std::uint64_t ArenaBytes(const Stage& stage) {
   return std::accumulate(stage.arena_blocks.begin(), stage.arena_blocks.end(), std::uint64_t{0});
 }
 
+std::map<std::string, std::string> SlowKernels(const Stage& stage) {
+  std::map<std::string, std::vector<const graph::Layer*>> layers;
+  for (const Step& step : stage.steps) {
+    if (step.is_slow) layers[step.kernel].push_back(step.layer.get());
+  }
+  std::map<std::string, std::string> sentences;
+  for (const auto& [kernel, slow] : layers) {
+    sentences[kernel] = fmt::format(
+        "The {} layer '{}'{} on the slow kernel '{}'", slow[0]->type, slow[0]->name,
+        slow.size() > 1 ? fmt::format(" and {} more run", slow.size() - 1) : " runs", kernel);
+  }
+  return sentences;
+}
+
 NetworkPlan::NetworkPlan(StageCompiler stage_compiler, Settings load_settings, StageTree stage_tree,
                          Arrangement chosen)
     : compiler(std::move(stage_compiler)),
@@ -130,6 +146,8 @@ NetworkPlan::NetworkPlan(StageCompiler stage_compiler, Settings load_settings, S
       arrangement(std::move(chosen)) {
   settings.streams = arrangement.streams;
   PlaceWeights(*this);
+  // Streamed weights arrive between launches, so each step then needs its own.
+  if (streamed_weights.size) arrangement.merges_steps = false;
   PlaceRequests(*this);
   for (const StageNodePtr& node : tree.nodes) {
     if (!node->reserves_memory) continue;
@@ -156,6 +174,8 @@ ScratchLayout NetworkPlan::ScratchFor(const StageNode& node,
   add(Slot::Kind::kCarry, static_cast<int>(node.depth % 2), Purpose::kActivations,
       node.carry_bytes);
   add(Slot::Kind::kWindow, 0, Purpose::kWeights, schedule.window_bytes);
+  if (arrangement.merges_steps)
+    add(Slot::Kind::kMergeState, 0, Purpose::kWorkspace, node.stage.merging.state_bytes);
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     const auto [kind, index] = node.inputs[i];
     if (kind != Binding::Kind::kPort || inputs[index]) continue;
@@ -219,6 +239,16 @@ std::uint64_t NetworkPlan::LargestBlock() const {
   return largest;
 }
 
+std::uint64_t NetworkPlan::MergeStateBytes() const {
+  const auto state = scratch.find({Slot::Kind::kMergeState, 0});
+  return state == scratch.end() ? 0 : settings.streams * state->second.size();
+}
+
+void NetworkPlan::StopMerging() {
+  arrangement.merges_steps = false;
+  scratch.erase({Slot::Kind::kMergeState, 0});
+}
+
 StageNodePtr NetworkPlan::LargestStage() const {
   const auto largest = std::ranges::max_element(tree.nodes, {}, [](const StageNodePtr& node) {
     return std::pair(node->reserves_memory, ArenaBytes(node->stage));
@@ -226,7 +256,7 @@ StageNodePtr NetworkPlan::LargestStage() const {
   return largest != tree.nodes.end() && (*largest)->reserves_memory ? *largest : nullptr;
 }
 
-MemoryPlan NetworkPlan::Report(const StageNode* node, bool chained) const {
+MemoryPlan NetworkPlan::Report(const StageNode* node, bool merged) const {
   MemoryPlan report{.precision = std::string(ToString(settings.compile.precision)),
                     .streams = settings.streams,
                     .requests = settings.Requests(),
@@ -234,10 +264,13 @@ MemoryPlan NetworkPlan::Report(const StageNode* node, bool chained) const {
                     .partition_rows = arrangement.rows,
                     .streamed_weight_bytes = streamed_weights.size,
                     .adaptations = adaptations};
+  std::map<std::string, std::string> slow;
+  for (const StageNodePtr& each : tree.nodes) slow.merge(SlowKernels(each->stage));
+  for (auto& [kernel, sentence] : slow) report.warnings.push_back(std::move(sentence));
   if (!node) return report;
   DescribeArena(node->stage, report);
   report.launches = static_cast<std::int64_t>(report.layers.size());
-  if (chained) DescribeChains(node->stage, report);
+  if (merged) DescribeMerging(node->stage, report);
   return report;
 }
 

@@ -3,9 +3,9 @@
 #include <compare>
 #include <map>
 
+#include "memory/memory_kinds.hpp"
 #include "plan/stage_tree.hpp"
 #include "plan/weight_layout.hpp"
-#include "runtime/memory_kinds.hpp"
 #include "tonnage/memory.hpp"
 
 namespace tonnage::plugin {
@@ -17,7 +17,8 @@ struct Slot {
     kCarry,  ///< between stages; they write 0 and 1 in turn
     kInput,  ///< for a port that requests do not hold
     kOutput,
-    kWindow,  ///< for streamed weights
+    kWindow,      ///< for streamed weights
+    kMergeState,  ///< Merging::state_bytes
   };
 
   Kind kind = Kind::kArena;
@@ -52,6 +53,7 @@ struct Arrangement {
   std::int64_t batch = 0;  ///< with `rows`, 0 unless the batch runs in partitions
   std::int64_t rows = 0;
   Streaming streaming;
+  bool merges_steps = true;
 };
 
 /// Everything that loading a network does, as plain data. An estimate reads the same plan.
@@ -73,9 +75,10 @@ struct NetworkPlan {
   /// The node with the largest arena, or null.
   StageNodePtr LargestStage() const;
   /// `node` gives the layers and tensors, and may be null.
-  MemoryPlan Report(const StageNode* node, bool chained) const;
-  /// Streamed weights arrive between launches, so each step then needs its own.
-  bool AllowsChains() const { return streamed_weights.size == 0; }
+  MemoryPlan Report(const StageNode* node, bool merged) const;
+  /// The bytes that the streams would not need if every step had its own launch.
+  std::uint64_t MergeStateBytes() const;
+  void StopMerging();
 
   const runtime::DeviceInfo& device() const { return compiler.device(); }
 
@@ -95,5 +98,8 @@ struct NetworkPlan {
 };
 
 std::uint64_t ArenaBytes(const Stage& stage);
+
+/// A sentence for each reference kernel that runs a heavy op in the stage, by kernel.
+std::map<std::string, std::string> SlowKernels(const Stage& stage);
 
 }  // namespace tonnage::plugin

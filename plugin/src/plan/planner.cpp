@@ -65,7 +65,9 @@ class Adapter {
   }
 
   NetworkPlan Arrange(StageTree tree, Arrangement arrangement) const {
-    return {compiler_, settings_, std::move(tree), std::move(arrangement)};
+    NetworkPlan plan(compiler_, settings_, std::move(tree), std::move(arrangement));
+    if (plan.DeviceBytes() > limit_) plan.StopMerging();
+    return plan;
   }
 
   /// Keeps the fastest plan that fits or, until one does, the smallest.
@@ -177,15 +179,6 @@ class Adapter {
   std::map<std::int64_t, StageNodePtr> partitions_;
 };
 
-NetworkPlan Arrange(const std::shared_ptr<const graph::Model>& model,
-                    const runtime::DeviceInfo& device, const Settings& settings, const Room& room) {
-  const StageCompiler compiler(model, device, settings);
-  if (!settings.adapt) return {compiler, settings, Explore(compiler, settings), {settings.streams}};
-  const std::uint64_t limit = std::min(room.Available(settings),
-                                       room.free - std::min(room.free / 2, DriverReserve(device)));
-  return Adapter(compiler, settings, limit).Run();
-}
-
 }  // namespace
 
 std::uint64_t Room::Available(const Settings& settings) const {
@@ -200,20 +193,18 @@ void Room::Take(std::uint64_t bytes) {
 NetworkPlan PlanNetwork(const std::shared_ptr<const graph::Model>& model,
                         const runtime::DeviceInfo& device, const Settings& settings,
                         const Room& room) {
-  NetworkPlan plan = Arrange(model, device, settings, room);
-  if (!settings.budget || !SupportsChains(device, settings.compile)) return plan;
-  const bool fits = plan.DeviceBytes() <= *settings.budget;
-  if (fits && plan.adaptations.empty()) return plan;
-
-  // The few bytes of the chains' state must not be what breaks a budget, or makes a network adapt.
-  Settings unchained = settings;
-  unchained.compile.allow_chains = false;
-  NetworkPlan lean = Arrange(model, device, unchained, room);
-  const bool lean_fits = lean.DeviceBytes() <= *settings.budget;
-  // Where nothing fits, ADAPT names the smallest budget that would.
-  const bool is_smallest = settings.adapt && lean.DeviceBytes() < plan.DeviceBytes();
-  const bool helps = fits ? lean_fits && lean.adaptations.empty() : lean_fits || is_smallest;
-  return helps ? std::move(lean) : std::move(plan);
+  const StageCompiler compiler(model, device, settings);
+  if (settings.adapt) {
+    const std::uint64_t reserve = std::min(room.free / 2, DriverReserve(device));
+    return Adapter(compiler, settings, std::min(room.Available(settings), room.free - reserve))
+        .Run();
+  }
+  NetworkPlan plan(compiler, settings, Explore(compiler, settings), {settings.streams});
+  // Merging only saves time, so its few bytes must not be what breaks a budget.
+  const std::uint64_t bytes = plan.DeviceBytes();
+  const std::uint64_t budget = settings.budget.value_or(bytes);
+  if (bytes > budget && bytes - plan.MergeStateBytes() <= budget) plan.StopMerging();
+  return plan;
 }
 
 }  // namespace tonnage::plugin

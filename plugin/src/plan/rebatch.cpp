@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "graph/ops.hpp"
-#include "lowering/tensor.hpp"
 #include "plan/compile.hpp"
+#include "stage/tensor.hpp"
 
 namespace tonnage::plugin {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/disk_cache.hpp"
+#include "base/disk_cache.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -23,6 +23,8 @@ StageCompiler::StageCompiler(std::shared_ptr<const graph::Model> model, runtime:
                              const Settings& settings)
     : model_(std::move(model)), device_(std::move(device)), options_(settings.compile) {
   device_.max_allocation = settings.max_allocation;
+  if (!settings.dump_directory.empty())
+    dump_ = std::make_shared<Dump>(settings.dump_directory, *model_);
   const auto is_static = [](const graph::Port& port) { return IsStatic(port); };
   options_.dynamic = !std::ranges::all_of(model_->inputs, is_static) ||
                      !std::ranges::all_of(model_->variables, is_static);
@@ -47,7 +49,7 @@ std::string StageCompiler::ChildKey(const StageNode& parent,
     path.resize(start + bytes);
     value.Read({0, bytes}, reinterpret_cast<std::byte*>(path.data() + start));
   }
-  return "c" + runtime::Fingerprint(path);
+  return "c" + Fingerprint(path);
 }
 
 std::string StageCompiler::PartitionKey(std::int64_t rows) { return fmt::format("p{}", rows); }
@@ -82,10 +84,16 @@ StageNode StageCompiler::Compile(graph::Segment segment, std::string key,
                                  std::int64_t depth) const {
   CompileOptions options = options_;
   options.dynamic = options.dynamic || depth > 0;
-  StageNode node{
-      std::move(key),   depth,           CompileStage(std::move(segment.graph), device_, options),
-      segment.inputs,   segment.outputs, segment.next,
-      segment.readbacks};
+  const auto compile = [&](const PassObserver& observe) {
+    return CompileStage(std::move(segment.graph), device_, options, observe);
+  };
+  StageNode node{.key = std::move(key),
+                 .depth = depth,
+                 .stage = dump_ ? dump_->Record(segment.graph, compile) : compile({}),
+                 .inputs = segment.inputs,
+                 .outputs = segment.outputs,
+                 .next = segment.next,
+                 .readbacks = segment.readbacks};
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].kind != graph::Binding::Kind::kCarried) continue;
     const std::size_t index = node.outputs[i].index;

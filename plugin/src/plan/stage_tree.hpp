@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "graph/tracer.hpp"
-#include "plan/settings.hpp"
+#include "plan/compile.hpp"
+#include "plan/dump.hpp"
+#include "stage/settings.hpp"
 
 namespace tonnage::plugin {
 
@@ -33,7 +35,7 @@ struct StageNode {
 
 using StageNodePtr = std::shared_ptr<const StageNode>;
 
-/// Makes the nodes of one model's tree. Pure and thread-safe.
+/// Makes the nodes of one model's tree. Thread-safe, and pure but for DUMP_DIR.
 class StageCompiler {
  public:
   StageCompiler(std::shared_ptr<const graph::Model> model, runtime::DeviceInfo device,
@@ -63,6 +65,7 @@ class StageCompiler {
   std::shared_ptr<const graph::Model> model_;
   runtime::DeviceInfo device_;
   CompileOptions options_;
+  std::shared_ptr<Dump> dump_;  // null without DUMP_DIR
 };
 
 /// The stages that are known before the first inference.

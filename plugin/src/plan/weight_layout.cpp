@@ -7,9 +7,9 @@
 #include <map>
 #include <utility>
 
+#include "base/parallel.hpp"
+#include "memory/offset_planner.hpp"
 #include "plan/stage_tree.hpp"
-#include "runtime/offset_planner.hpp"
-#include "runtime/parallel.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -79,8 +79,8 @@ std::vector<WeightBlock> PackWeights(const std::vector<graph::Constant>& weights
 
 std::vector<std::string> NameByContents(const std::vector<WeightBlock>& blocks) {
   std::vector<std::string> names(blocks.size());
-  runtime::ParallelFor(blocks.size(), kMaxLoadingThreads,
-                       [&](std::size_t i) { names[i] = HashContents(blocks[i]); });
+  ParallelFor(blocks.size(), kMaxLoadingThreads,
+              [&](std::size_t i) { names[i] = HashContents(blocks[i]); });
   std::map<std::string, int> seen;
   for (std::string& name : names) name += fmt::format("-{}", seen[name]++);
   return names;

@@ -3,7 +3,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "plan/stage.hpp"
+#include "stage/stage.hpp"
 
 namespace tonnage::plugin {
 

@@ -8,13 +8,13 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "plan/json_input.hpp"
+#include "stage/json_input.hpp"
+#include "stage/stage.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
 
 // Embedded by the build.
-std::string_view KernelFile(std::string_view name);
 std::string_view TuningFile(std::string_view name);
 
 namespace {

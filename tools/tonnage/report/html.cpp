@@ -159,6 +159,9 @@ std::string Arena(const MemoryEstimate& network) {
   for (const std::string& adaptation : plan.adaptations) {
     html += fmt::format("<p>Adapted: {}</p>", Text(adaptation));
   }
+  for (const std::string& warning : plan.warnings) {
+    html += fmt::format("<p>Slowed: {}</p>", Text(warning));
+  }
   for (const std::string& tensor : network.unbounded_tensors) {
     html +=
         fmt::format("<p class=\"problem\">Not exact, as this has no bound: {}</p>", Text(tensor));

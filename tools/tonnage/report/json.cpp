@@ -51,7 +51,8 @@ Json DescribePlan(const MemoryPlan& plan, bool with_layers) {
                {"partitions", plan.partitions},
                {"partition_rows", plan.partition_rows},
                {"streamed_weight_bytes", plan.streamed_weight_bytes},
-               {"adaptations", plan.adaptations}};
+               {"adaptations", plan.adaptations},
+               {"warnings", plan.warnings}};
   if (!with_layers) return json;
   Json& layers = json["layers"] = Json::array();
   for (const LayerMemory& layer : plan.layers) {

@@ -103,6 +103,9 @@ void PrintPlans(const Report& report) {
     for (const std::string& adaptation : network.plan.adaptations) {
       fmt::print("{} was adapted: {}\n", Printable(network.name), Printable(adaptation));
     }
+    for (const std::string& warning : network.plan.warnings) {
+      fmt::print("{} is slowed: {}\n", Printable(network.name), Printable(warning));
+    }
   }
 }
 

@@ -1,9 +1,9 @@
 """Names for the keys of get_property, set_property and compile_model. Strings work as well."""
 
 from tonnage._property import Property
-from tonnage.properties import device, hint, intel_gpu, memory, streams
+from tonnage.properties import device, hint, intel_gpu, log, memory, streams
 
-__all__ = ["device", "hint", "intel_gpu", "memory", "streams"]
+__all__ = ["device", "hint", "intel_gpu", "log", "memory", "streams"]
 
 available_devices = Property("AVAILABLE_DEVICES")
 cache_dir = Property("CACHE_DIR")

@@ -6,7 +6,11 @@
 #include <numeric>
 #include <utility>
 
+#include "graph/check.hpp"
 #include "graph/host/elements.hpp"
+
+// A function that is added to the enum must be given its meaning on the host.
+#pragma GCC diagnostic error "-Wswitch"
 
 namespace tonnage::graph::host {
 namespace {
@@ -16,6 +20,10 @@ using ops::Reduction;
 using enum ops::Function;
 
 constexpr std::int64_t kBlock = 512;
+
+[[noreturn]] void Refuse(Function function, std::string_view operands) {
+  throw Unsupported(fmt::format("{} is not defined on {}", NameOf(function), operands));
+}
 
 double GeluTanh(double x) {
   const double inner = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
@@ -73,9 +81,11 @@ double Compute(Function function, double a, double b) {
     case kEqual: return a == b;
     case kLess: return a < b;
     case kLessEqual: return a <= b;
-    default: return a;
+    case kConvert: case kSelect: case kNot: case kAnd: case kOr: case kXor: case kShiftLeft:
+    case kShiftRight: break;
   }
   // clang-format on
+  Refuse(function, "floats");
 }
 
 template <class T>
@@ -122,9 +132,14 @@ T Compute(Function function, T a, T b) {
     case kXor: return x ^ y;
     case kShiftLeft: return y < 64 ? x << y : 0;
     case kShiftRight: return y < 64 ? a >> y : -static_cast<T>(negative);
-    default: return a;
+    case kConvert: case kSelect: case kFloor: case kCeil: case kRoundEven: case kRoundAway:
+    case kSqrt: case kExp: case kLog: case kSin: case kCos: case kTan: case kAsin: case kAcos:
+    case kAtan: case kSinh: case kCosh: case kTanh: case kAsinh: case kAcosh: case kAtanh:
+    case kErf: case kSigmoid: case kSoftplus: case kGelu: case kGeluTanh: case kIsNan:
+    case kIsInf: break;
   }
   // clang-format on
+  Refuse(function, "integers");
 }
 
 // Calls `visit` with the widest type of the same kind, as a value and by name.

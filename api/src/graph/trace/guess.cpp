@@ -84,19 +84,19 @@ std::optional<Attempt> FirstGuessThatTraces(const Model& model) {
     return std::nullopt;
   }
   std::set<std::vector<Shape>> tried;
-  std::vector<std::string> refusals;
+  std::vector<std::exception_ptr> refusals;
   for (const Guess& guess : Guesses(model)) {
     const TraceInputs inputs = ShapesFor(model, guess);
     if (!tried.insert(inputs.inputs).second) continue;
     try {
       return Attempt{guess, inputs, Trace(model, inputs)};
-    } catch (const Unsupported& error) {
-      refusals.emplace_back(error.what());
+    } catch (const Unsupported&) {
+      refusals.push_back(std::current_exception());
     } catch (const InvalidArgument&) {
       if (std::ranges::all_of(model.inputs, HasStaticShape)) throw;
     }
   }
-  if (refusals.size() == tried.size()) throw Unsupported(refusals.front());
+  if (refusals.size() == tried.size()) std::rethrow_exception(refusals.front());
   return std::nullopt;
 }
 

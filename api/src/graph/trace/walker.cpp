@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "graph/check.hpp"
-#include "graph/text.hpp"
 
 namespace tonnage::graph {
 namespace {
@@ -21,10 +21,12 @@ Segment Walker::Run() {
     } catch (const ValueNeeded& needed) {
       return Cut({&builder_, needed.value});
     }
-  } catch (const Unsupported& error) {
-    throw Unsupported(Located(error.what()));
-  } catch (const InvalidArgument& error) {
-    throw InvalidModel(Located(error.what()));
+  } catch (Unsupported& error) {
+    Locate(error);
+    throw;
+  } catch (InvalidArgument& error) {
+    Locate(error);
+    throw InvalidModel(error.what(), error);
   }
 }
 
@@ -148,10 +150,12 @@ std::optional<Constant> Walker::Answer(ValueId id) {
   return answers[answers_used_++];
 }
 
-std::string Walker::Located(std::string_view message) const {
-  if (!node_) return Printable(message);
+void Walker::Locate(Exception& error) const {
+  if (!node_) return error.Reword(Printable(error.what()));
   const std::string name = node_->name.empty() ? "" : fmt::format(" '{}'", node_->name);
-  return Printable(fmt::format("In the {} node{}: {}", node_->type, name, message));
+  error.Reword(Printable(fmt::format("In the {} node{}: {}", node_->type, name, error.what())));
+  error.layer = node_->name;
+  error.layer_type = node_->type;
 }
 
 }  // namespace tonnage::graph

@@ -2,6 +2,7 @@
 
 #include "graph/trace/state.hpp"
 #include "graph/translation.hpp"
+#include "tonnage/error.hpp"
 
 namespace tonnage::graph {
 
@@ -31,7 +32,7 @@ class Walker final : private Translation {
   void Advance();
   Value ValueOf(TensorId tensor);
   std::optional<Constant> Answer(ValueId id);
-  std::string Located(std::string_view message) const;
+  void Locate(Exception& error) const;
   bool ShapesVary() const { return context_->is_dynamic || progress_.has_read_back; }
 
   void RunCoreNode();

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/cpu/cpu_arguments.h"
 #include "ops/gemm.hpp"
 
 namespace tonnage::plugin {
@@ -12,6 +13,7 @@ constexpr std::int64_t kFewChannels = 8;
 
 struct Tile {
   std::int64_t rows, vectors;
+  std::int64_t usual_rows;  ///< without tuning
 };
 
 /// Fills most of the vector registers: 32 with AVX-512 and NEON, 16 with AVX2.
@@ -26,21 +28,20 @@ Tile ChooseTile(const Lowering& lowering, const GemmProblem& problem, int width)
   vectors = lowering.Tuned("cpu_gemm.vectors", vectors, 1, 8);
   std::int64_t rows = std::clamp<std::int64_t>((has_32_registers ? 24 : 12) / vectors, 1, 8);
   if (problem.m == 1 && !lowering.options().dynamic) rows = 1;
-  return {lowering.Tuned("cpu_gemm.rows", rows, 1, 16), vectors};
+  return {lowering.Tuned("cpu_gemm.rows", rows, 1, 16), vectors, rows};
 }
 
 /// The input, and how the kernel walks it.
 struct Input {
   Tensor tensor;
-  Shape strides;
-  std::int64_t run;
-  Shape geometry;
+  std::int64_t batch_stride, row_stride, run;
+  shared::Geometry geometry;
 };
 
 Input PrepareInput(Lowering& lowering, const GemmProblem& problem) {
   if (!problem.conv) {
     const Tensor a = lowering.AlignedRows(problem.a, ElementType::f32, 1);
-    return {a, {a.strides[0], a.strides[1]}, problem.k, {}};
+    return {a, a.strides[0], a.strides[1], problem.k, {}};
   }
   ConvGeometry conv = *problem.conv;
   const std::int64_t channels = problem.w.shape.back();
@@ -56,12 +57,19 @@ Input PrepareInput(Lowering& lowering, const GemmProblem& problem) {
     conv.pads_before[1] -= before[2];
   }
   const Tensor a = lowering.ZeroPadded(problem.a, ElementType::f32, before, after);
-  Shape geometry = {a.shape[1], a.shape[2]};
-  for (const auto& pair :
-       {conv.output, conv.kernel, conv.strides, conv.dilations, conv.pads_before}) {
-    geometry.insert(geometry.end(), pair.begin(), pair.end());
-  }
-  return {a, {channels, a.shape[3]}, run, geometry};
+  const shared::Geometry geometry = {.height = a.shape[1],
+                                     .width = a.shape[2],
+                                     .out_height = conv.output[0],
+                                     .out_width = conv.output[1],
+                                     .taps_y = conv.kernel[0],
+                                     .taps_x = conv.kernel[1],
+                                     .stride_y = conv.strides[0],
+                                     .stride_x = conv.strides[1],
+                                     .dilation_y = conv.dilations[0],
+                                     .dilation_x = conv.dilations[1],
+                                     .pad_y = conv.pads_before[0],
+                                     .pad_x = conv.pads_before[1]};
+  return {a, channels, a.shape[3], run, geometry};
 }
 
 void LowerCpuGemm(Lowering& lowering, const GemmProblem& problem) {
@@ -77,42 +85,54 @@ void LowerCpuGemm(Lowering& lowering, const GemmProblem& problem) {
                                           {ElementType::f32, {a.run}}, std::vector<double>(a.run)))
                                     : a.tensor;
 
-  const std::int64_t tiles = CeilDiv(problem.m, tile.rows);
+  const Tensor scales =
+      decompression ? PackWeights(lowering, *decompression, {.panel_n = panel}) : w;
   const std::int64_t panels = CeilDiv(problem.n, panel);
   const std::int64_t cached = kCachedWeightBytes / ByteSize(w.type, problem.k * panel);
-  const std::int64_t shared_out = tiles * panels / (8 * lowering.device().compute_units);
-  const std::int64_t item_panels =
-      std::clamp<std::int64_t>(std::min(cached, shared_out), 1, panels);
 
-  KernelCall call("cpu_gemm.cl", "cpu_gemm");
-  call.Define("WIDTH", width)
-      .Define("ROWS", tile.rows)
-      .Define("VECTORS", tile.vectors)
-      .Define("CONVOLUTION", problem.conv.has_value())
-      .Define("RAGGED", problem.n % width != 0 || (lowering.options().dynamic && !w.constant))
-      .Buffer("a", a.tensor)
-      .Longs(a.strides, 2)
-      .Buffer("w", w)
-      .Long(w.shape[0] == 1 ? 0 : w.strides[0])
-      .Buffer("out", problem.out)
-      .Longs({problem.out.strides[0], problem.out.strides[1]}, 2)
-      .Buffer("zeros", zeros)
-      .Ints(a.geometry, 12)
-      .Int(problem.m)
-      .Int(problem.n)
-      .Int(a.run / runs)
-      .Int(item_panels)
-      .Int(problem.column_batch_stride)
-      .Define("COMPRESSED", decompression.has_value())
-      .Buffer("scales",
-              decompression ? PackWeights(lowering, *decompression, {.panel_n = panel}) : w)
-      .Int(runs);
-  // The last group's last vector may reach past the last column.
-  problem.epilogue.AddTo(
-      call, problem.out,
-      problem.column_batch_stride * (problem.batch - 1) + RoundUp(problem.n, width));
-  lowering.Launch(call.Groups({tiles, CeilDiv(panels, item_panels), problem.batch}, {1, 1, 1})
-                      .Flops(problem.Flops()));
+  const auto call_for = [&](std::int64_t rows) {
+    const std::int64_t tiles = CeilDiv(problem.m, rows);
+    const std::int64_t shared_out = tiles * panels / (8 * lowering.device().compute_units);
+    const std::int64_t item_panels =
+        std::clamp<std::int64_t>(std::min(cached, shared_out), 1, panels);
+    KernelCall call("cpu_gemm.cl", "cpu_gemm");
+    call.Include("cpu_arguments.h")
+        .Define("WIDTH", width)
+        .Define("ROWS", rows)
+        .Define("VECTORS", tile.vectors)
+        .Define("CONVOLUTION", problem.conv.has_value())
+        .Define("RAGGED", problem.n % width != 0 || (lowering.options().dynamic && !w.constant))
+        .Define("COMPRESSED", decompression.has_value())
+        .Buffer("a", a.tensor)
+        .Buffer("w", w)
+        .Buffer("out", problem.out)
+        .Buffer("zeros", zeros)
+        .Buffer("scales", scales)
+        .Struct(shared::Product{.a_batch = a.batch_stride,
+                                .a_row = a.row_stride,
+                                .w_batch = w.shape[0] == 1 ? 0 : w.strides[0],
+                                .out_batch = problem.out.strides[0],
+                                .out_row = problem.out.strides[1],
+                                .m = problem.m,
+                                .n = problem.n,
+                                .run = a.run / runs,
+                                .runs = runs,
+                                .item_panels = item_panels,
+                                .column_batch = problem.column_batch_stride,
+                                .geometry = a.geometry});
+    // The last group's last vector may reach past the last column.
+    problem.epilogue.AddTo(
+        call, problem.out,
+        problem.column_batch_stride * (problem.batch - 1) + RoundUp(problem.n, width));
+    call.Groups({tiles, CeilDiv(panels, item_panels), problem.batch}, {1, 1, 1})
+        .Flops(problem.Flops());
+    return call;
+  };
+  KernelCall call = call_for(tile.rows);
+  // The vectors decide how the weights are packed, so a fallback can change only the rows.
+  if (tile.rows != tile.usual_rows)
+    call.Fallback(call_for(tile.usual_rows).Label("cpu_gemm_untuned"));
+  lowering.Launch(call);
 }
 
 const GemmImplementation kCpu(

@@ -1,3 +1,4 @@
+#include "ops/cpu/cpu_arguments.h"
 #include "ops/gemm.hpp"
 #include "passes/fused_ops.hpp"
 
@@ -40,7 +41,8 @@ void LowerSeparable(Lowering& lowering, const Separable& op) {
   const Shape& filter = lowering.View(1).shape;
   const graph::ops::Window& window = HeadOf(op.depthwise).As<graph::ops::Convolution>()->window;
   KernelCall call("cpu_separable.cl", "cpu_separable");
-  call.Define("WIDTH", width)
+  call.Include("cpu_arguments.h")
+      .Define("WIDTH", width)
       .Define("ROWS", rows)
       .Define("VECTORS", vectors)
       .Define("RAGGED", n % width != 0)
@@ -53,9 +55,16 @@ void LowerSeparable(Lowering& lowering, const Separable& op) {
       .Buffer("taps", Taps(lowering, between))
       .Buffer("w", w)
       .Buffer("out", out)
-      .Ints({in.shape[1], in.shape[2], out.shape[1], out.shape[2], filter[2], window.strides[0],
-             window.pads_before[0], window.pads_before[1], channels, n},
-            10);
+      .Struct(shared::SeparableGeometry{.height = in.shape[1],
+                                        .width = in.shape[2],
+                                        .out_height = out.shape[1],
+                                        .out_width = out.shape[2],
+                                        .taps_y = filter[2],
+                                        .stride_y = window.strides[0],
+                                        .pad_y = window.pads_before[0],
+                                        .pad_x = window.pads_before[1],
+                                        .channels = channels,
+                                        .n = n});
   epilogue.AddTo(call, out, width);
   call.Groups({CeilDiv(out.shape[2], rows), out.shape[1], out.shape[0]}, {1, 1, 1});
   lowering.Launch(call.Flops(2 * out.Count() / n * channels * (n + filter[2] * filter[3])));

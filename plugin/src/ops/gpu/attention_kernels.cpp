@@ -1,9 +1,8 @@
 // The three attention kernels for GPUs: when each runs, and which sizes it can be built with.
 #include <fmt/core.h>
 
-#include "ops/attention.hpp"
+#include "ops/gpu/gpu_attention.hpp"
 #include "ops/gpu/gpu_gemm.hpp"
-#include "ops/gpu/links.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -123,19 +122,16 @@ KernelCall Call(const Kernel& kernel, const Lowering& lowering, const AttentionP
       demand);
 
   KernelCall call(kernel.files.back(), std::string(kernel.entry));
-  call.Include("gpu_attention.cl");
+  call.Include("attention_arguments.h").Include("gpu_attention.cl");
   for (const std::string_view file : kernel.files) call.Include(file);
   choice.AddTo(call);
-  const auto add_strided = [&](std::string_view name, const Tensor& tensor) {
-    call.Buffer(name, tensor).Int(tensor.strides[0]).Int(tensor.strides[1]).Int(tensor.strides[2]);
-  };
-  add_strided("q", problem.q);
-  add_strided("k", problem.k);
-  add_strided("v", problem.v);
-  add_strided("out", problem.out);
   const Tensor mask = problem.mask.value_or(problem.out);
-  add_strided("mask", mask);
-  call.Int(mask.strides[3]).Int(shape[2]).Int(problem.k.shape[2]).Float(problem.scale);
+  call.Buffer("q", problem.q)
+      .Buffer("k", problem.k)
+      .Buffer("v", problem.v)
+      .Buffer("out", problem.out)
+      .Buffer("mask", mask)
+      .Struct(HeadsOf(problem));
 
   call.Define("HEAD_SIZE", shape[3])
       .Define("MASKED", problem.mask.has_value())
@@ -152,15 +148,15 @@ void LowerTiled(Lowering& lowering, const AttentionProblem& given) {
 
 void LowerMma(Lowering& lowering, const AttentionProblem& given) {
   const AttentionProblem problem = Aligned(kMmaKernel, lowering, given);
-  lowering.Launch(Call(kMmaKernel, lowering, problem).Chainable(AttentionLink(lowering, problem)));
+  lowering.Launch(Call(kMmaKernel, lowering, problem), &problem);
 }
 
 void LowerWgmma(Lowering& lowering, const AttentionProblem& given) {
   const AttentionProblem problem = Aligned(kWgmmaKernel, lowering, given);
   lowering.Launch(Call(kWgmmaKernel, lowering, problem)
                       .NeedsSm90a()
-                      .Fallback(Call(kMmaKernel, lowering, problem))
-                      .Chainable(AttentionLink(lowering, problem)));
+                      .Fallback(Call(kMmaKernel, lowering, problem)),
+                  &problem);
 }
 
 int MmaPriority(const Lowering& lowering, const AttentionProblem& problem) {
@@ -186,4 +182,20 @@ const AttentionImplementation kMma("mma", MmaPriority, LowerMma);
 const AttentionImplementation kTiled("portable", TiledPriority, LowerTiled);
 
 }  // namespace
+
+shared::Heads HeadsOf(const AttentionProblem& problem) {
+  const auto strides = [](const Tensor& tensor) {
+    return shared::HeadStrides{
+        .batch = tensor.strides[0], .head = tensor.strides[1], .token = tensor.strides[2]};
+  };
+  const Tensor& mask = problem.mask ? *problem.mask : problem.out;
+  return {.strides = {strides(problem.q), strides(problem.k), strides(problem.v),
+                      strides(problem.out), strides(mask)},
+          .mask_key = mask.strides[3],
+          .queries = problem.q.shape[2],
+          .keys = problem.k.shape[2],
+          .scale = problem.scale,
+          .heads = problem.q.shape[1]};
+}
+
 }  // namespace tonnage::plugin

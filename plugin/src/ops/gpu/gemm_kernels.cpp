@@ -121,8 +121,8 @@ void LowerWgmma(Lowering& lowering, const GemmProblem& problem) {
                 {"nvidia_ptx.cl", "gemm_stages.cl", "gemm_tensor_core.cl", "hopper_ptx.cl"},
                 WgmmaResources)
           .NeedsSm90a()
-          .Fallback(MmaCall(gemm))
-          .Chainable(gemm.Link()));
+          .Fallback(MmaCall(gemm)),
+      &gemm);
 }
 
 const GemmImplementation kTiled("portable", TiledPriority, LowerTiled);

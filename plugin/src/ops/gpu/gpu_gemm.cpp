@@ -2,15 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "ops/gpu/links.hpp"
-
 namespace tonnage::plugin {
 namespace {
 
 constexpr std::int64_t kIndexLimit = INT32_MAX - (1 << 24);
 constexpr std::int64_t kTensorCoreStep = 64;
-constexpr int kExtentsLength = 10;
-constexpr int kWindowLength = 14;
 
 /// Dynamic shapes choose tiles for one of two sizes, so that a new shape rarely builds a kernel.
 std::int64_t NominalRows(const Lowering& lowering, std::int64_t rows) {
@@ -46,8 +42,7 @@ int GpuGemmPriority(const GemmProblem& problem, int priority) {
                          a.Count() / channels * RoundUp(channels, 8) < kIndexLimit &&
                          problem.w.shape[0] * RoundUp(problem.n, 32) * padded_k < kIndexLimit;
   if (!indexable) return kCannotRun;
-  const bool many_tiny_matrices =
-      problem.batch > 1 && (problem.n < 4 || problem.n * problem.k < 64);
+  const bool many_tiny_matrices = problem.batch > 1 && IsTinyMatrix(problem.n, problem.k);
   return many_tiny_matrices ? kOnlyIfForced : priority;
 }
 
@@ -57,11 +52,21 @@ std::string ShapeName(const GemmProblem& problem, std::int64_t rows) {
                      problem.k);
 }
 
-Shape WindowOf(const Tensor& image, std::int64_t channels, const ConvGeometry& conv) {
-  return {image.shape[1],    image.shape[2],   image.strides[0],    image.strides[1],
-          channels,          conv.output[0],   conv.output[1],      conv.kernel[1],
-          conv.strides[0],   conv.strides[1],  conv.pads_before[0], conv.pads_before[1],
-          conv.dilations[0], conv.dilations[1]};
+shared::Window WindowOf(const Tensor& image, std::int64_t channels, const ConvGeometry& conv) {
+  return {.in_h = image.shape[1],
+          .in_w = image.shape[2],
+          .image_stride = image.strides[0],
+          .line_stride = image.strides[1],
+          .channels = channels,
+          .out_h = conv.output[0],
+          .out_w = conv.output[1],
+          .kernel_w = conv.kernel[1],
+          .stride_h = conv.strides[0],
+          .stride_w = conv.strides[1],
+          .pad_top = conv.pads_before[0],
+          .pad_left = conv.pads_before[1],
+          .dilation_h = conv.dilations[0],
+          .dilation_w = conv.dilations[1]};
 }
 
 GpuGemm::GpuGemm(Lowering& lowering, GemmProblem problem, WeightPacking packing)
@@ -125,18 +130,24 @@ void GpuGemm::AlignImage() {
 }
 
 KernelCall GpuGemm::Call(std::string_view file, std::string_view kernel,
-                         std::initializer_list<std::string_view> includes,
-                         Resources resources) const {
-  const TileChoice choice(lowering_, kernel, shape_, [&](const Sizes& sizes) {
-    TileDemand demand = resources(sizes);
-    demand.tiles = TileCount(problem_, nominal_m_, sizes);
-    demand.steps = CeilDiv(problem_.k, ValueOr(sizes, "tile_k", kTensorCoreStep));
-    return demand;
-  });
+                         std::initializer_list<std::string_view> includes, Resources resources,
+                         bool follows_tuning) const {
+  const TileChoice choice(
+      lowering_, kernel, shape_,
+      [&](const Sizes& sizes) {
+        TileDemand demand = resources(sizes);
+        demand.tiles = TileCount(problem_, nominal_m_, sizes);
+        demand.steps = CeilDiv(problem_.k, ValueOr(sizes, "tile_k", kTensorCoreStep));
+        return demand;
+      },
+      follows_tuning);
   KernelCall call(file, std::string(kernel));
   choice.AddTo(call);
   AddArguments(call);
-  call.Include("gpu_storage.cl").Include("gemm_problem.cl").Include("gpu_gemm.cl");
+  call.Include("gpu_storage.cl")
+      .Include("gemm_arguments.h")
+      .Include("gemm_problem.cl")
+      .Include("gpu_gemm.cl");
   for (const std::string_view include : includes) call.Include(include);
 
   // With a count of resident work-groups, each of them loops over tiles.
@@ -147,11 +158,8 @@ KernelCall GpuGemm::Call(std::string_view file, std::string_view kernel,
     groups = std::min(groups, resident * lowering_.device().compute_units);
   }
   call.Groups({groups, 1, 1}, {group_size, 1, 1}).Flops(flops_);
+  if (choice.is_tuned()) call.Fallback(Call(file, kernel, includes, resources, false));
   return call;
-}
-
-std::optional<LinkCall> GpuGemm::Link() const {
-  return ProductLink(lowering_, problem_, Extents(), Window(), HasWideOutput());
 }
 
 bool GpuGemm::HasWideOutput() const {
@@ -160,24 +168,39 @@ bool GpuGemm::HasWideOutput() const {
          problem_.epilogue.residual.value_or(problem_.out).RowsAlignTo(width_);
 }
 
-Shape GpuGemm::Extents() const {
-  const auto& [batch, m, n, k, conv, a, w, out, epilogue, column_batch, decompression] = problem_;
-  const std::int64_t a_batch = a.strides[conv ? 3 : 0], a_row = a.strides[conv ? 2 : 1];
-  const std::int64_t w_batch = w.shape[0] > 1 ? w.shape[1] : 0;
-  return {batch, m, n, k, a_batch, a_row, w_batch, out.strides[0], out.strides[1], column_batch};
+shared::Extents GpuGemm::Extents() const {
+  const GemmProblem& p = problem_;
+  return {.batches = p.batch,
+          .m = p.m,
+          .n = p.n,
+          .k = p.k,
+          .a_batch = p.a.strides[p.conv ? 3 : 0],
+          .a_row = p.a.strides[p.conv ? 2 : 1],
+          .w_batch = p.w.shape[0] > 1 ? p.w.shape[1] : 0,
+          .out_batch = p.out.strides[0],
+          .out_row = p.out.strides[1],
+          .column_batch = p.column_batch_stride};
 }
 
-Shape GpuGemm::Window() const {
+shared::Window GpuGemm::Window() const {
   if (problem_.conv) return WindowOf(problem_.a, problem_.a.shape[4], *problem_.conv);
-  // A plain product is a convolution of one line of pixels, which is how a chain runs it.
-  return {1, problem_.m, 0, 0, problem_.k, 1, problem_.m, 1, 1, 1, 0, 0, 1, 1};
+  return {.in_h = 1,
+          .in_w = problem_.m,
+          .channels = problem_.k,
+          .out_h = 1,
+          .out_w = problem_.m,
+          .kernel_w = 1,
+          .stride_h = 1,
+          .stride_w = 1,
+          .dilation_h = 1,
+          .dilation_w = 1};
 }
 
 void GpuGemm::AddArguments(KernelCall& call) const {
   call.Define("CONVOLUTION", problem_.conv.has_value()).Define("WIDE_OUTPUT", HasWideOutput());
   call.Buffer("a", problem_.a).Buffer("w", problem_.w).Buffer("out", problem_.out);
   problem_.epilogue.AddTo(call, problem_.out, width_);
-  call.Ints(Extents(), kExtentsLength).Ints(Window(), kWindowLength);
+  call.Struct(Extents()).Struct(Window());
 }
 
 }  // namespace tonnage::plugin

@@ -1,7 +1,8 @@
 #pragma once
 
+#include "lowering/tile_choice.hpp"
 #include "ops/gemm.hpp"
-#include "tuning/tile_choice.hpp"
+#include "ops/gpu/gemm_arguments.h"
 
 namespace tonnage::plugin {
 
@@ -23,8 +24,8 @@ int GpuGemmPriority(const GemmProblem& problem, int priority);
 /// "[conv][BATCHx]MxNxK", as tunings name a product of so many rows.
 std::string ShapeName(const GemmProblem& problem, std::int64_t rows);
 
-/// The Window of gemm_problem.cl, on a channels-last image.
-Shape WindowOf(const Tensor& image, std::int64_t channels, const ConvGeometry& conv);
+/// On a channels-last image.
+shared::Window WindowOf(const Tensor& image, std::int64_t channels, const ConvGeometry& conv);
 
 /// A product whose operands are in the form that the kernels on gpu_gemm.cl read.
 class GpuGemm {
@@ -36,23 +37,26 @@ class GpuGemm {
   /// elements. A `packing.panel_n` of zero stands for all of n, rounded up to 32.
   GpuGemm(Lowering& lowering, GemmProblem problem, WeightPacking packing);
 
-  /// `kernel` is the entry of `file`, which builds on gpu_gemm.cl and `includes`.
+  /// `kernel` is the entry of `file`, which builds on gpu_gemm.cl and `includes`. A call with
+  /// tuned sizes falls back to those of the rule.
   KernelCall Call(std::string_view file, std::string_view kernel,
-                  std::initializer_list<std::string_view> includes, Resources resources) const;
+                  std::initializer_list<std::string_view> includes, Resources resources,
+                  bool follows_tuning = true) const;
 
-  /// For weights that are packed for the tensor cores.
-  std::optional<LinkCall> Link() const;
+  /// With `w` packed, and in a convolution `a` as [image, y, x, group, channel].
+  const GemmProblem& problem() const { return problem_; }
+  bool HasWideOutput() const;
+  shared::Extents Extents() const;
+  /// A plain product is a convolution of one line of pixels.
+  shared::Window Window() const;
 
  private:
   void PairPixels();
   void AlignImage();
-  bool HasWideOutput() const;
-  Shape Extents() const;
-  Shape Window() const;
   void AddArguments(KernelCall& call) const;
 
   Lowering& lowering_;
-  GemmProblem problem_;  ///< `w` packed, and in a convolution `a` as [image, y, x, group, channel]
+  GemmProblem problem_;
   std::int64_t width_;
   std::uint64_t flops_;
   std::string shape_;

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "chains/chain_arguments.h"
+
+namespace tonnage::plugin {
+
+inline constexpr std::int64_t kChainWorkers = 256;
+inline constexpr std::int64_t kChainGroupSize = kChainWorkers + 32;
+inline constexpr std::uint64_t kChainLocalMemory = 220 << 10;
+
+/// It works on the addresses of its step's own launch.
+struct Link {
+  std::uint32_t pieces = 0;
+  shared::LinkValues values = {};
+};
+
+/// The details of a MergedRun.
+using Chain = std::vector<Link>;
+
+}  // namespace tonnage::plugin

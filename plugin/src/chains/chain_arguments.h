@@ -1,0 +1,81 @@
+// A chain is one launch that stands for several small steps in a row, which are its links. These
+// are its arguments, and the values of each kind of link.
+#ifdef __cplusplus
+#pragma once
+#include "ops/gpu/gemm_arguments.h"
+namespace tonnage::plugin::shared {
+#endif
+
+enum {
+  kMostLinks = 24,  // keeps a ChainTable within the 4 KiB of a kernel's arguments
+  kLinkTensors = 5,
+  kChainBuffers = 6,
+  kBufferShift = 56,
+  kLinkValues = 26,
+  kWalkInputs = 4,
+  kWalkRank = 4,
+  // The bits of an access, which says how a tensor of f16 or f32 is read or written.
+  kIsF32 = 1,
+  kIsWide = 2,  // eight elements lie side by side, aligned, and all or none are wanted
+};
+
+// For a link whose tensors are (a, w, out, columns, residual), and which moves a window over `a`.
+typedef struct {
+  Extents size;
+  Window window;
+  Int extent;  // of a piece
+  Int option;  // which each kind explains
+} Windowed;
+HAS_SIZE(Windowed, 4 * kLinkValues);
+
+typedef struct {
+  Int length, inner, columns;  // `columns` is a power of two, up to 32
+} Means;
+HAS_SIZE(Means, 12);
+
+typedef struct {
+  Int rows, length, in_stride, lanes, centres, stores_f32;
+  float epsilon;
+} Rows;
+HAS_SIZE(Rows, 28);
+
+// Axes are numbered from the innermost.
+typedef struct {
+  Int extents[kWalkRank];
+  ushort repeats, inputs;
+  uint accesses;                            // two bits for each input, and then the output
+  Int strides[kWalkInputs + 1][kWalkRank];  // those of absent inputs hold a map's scalars
+} Walk;
+HAS_SIZE(Walk, 4 * kLinkValues);
+
+typedef struct {
+  uchar kind;
+  uchar epilogue;  // among those of its kind
+  uchar columns, has_residual;
+  Int columns_stride;
+  uint values[kLinkValues];  // one of the structs above, or Heads
+} LinkValues;
+
+typedef struct {
+  ulong addresses[kLinkTensors];  // byte offsets, below the number of one of the launch's buffers
+  LinkValues given;
+} LinkRecord;
+HAS_SIZE(LinkRecord, 152);
+
+typedef struct {
+  uint ends[kMostLinks];                            // the pieces up to and including each link
+  uint words[kMostLinks * sizeof(LinkRecord) / 4];  // LinkRecords, which a warp copies
+} ChainTable;
+HAS_SIZE(ChainTable, 3744);
+
+// In device memory. The counters must be zero before a launch, which leaves them so. Each has a
+// cache line to itself.
+typedef struct {
+  uint drawn[32], finished[32];
+  ulong started[kMostLinks];  // nanoseconds, for PERF_COUNT
+} ChainState;
+HAS_SIZE(ChainState, 448);
+
+#ifdef __cplusplus
+}  // namespace tonnage::plugin::shared
+#endif

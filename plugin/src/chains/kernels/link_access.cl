@@ -1,0 +1,71 @@
+// Moves eight elements between a link's tensors and registers. Another work-group of the launch
+// may have written them, so no load is a read-only one. Predicates instead of branches keep
+// several loads in flight.
+
+// Eight halves, or zeros.
+INLINE uint4 load_halves(global const uchar* from, int at, bool wanted) {
+  uint a = 0, b = 0, c = 0, d = 0;
+  asm volatile("{.reg .pred p; setp.ne.s32 p, %5, 0; @p ld.global.v4.b32 {%0,%1,%2,%3}, [%4];}"
+               : "+r"(a), "+r"(b), "+r"(c), "+r"(d)
+               : "l"((global const ushort*)from + at), "r"((int)wanted));
+  return (uint4)(a, b, c, d);
+}
+
+INLINE real widen(uint4 halves) {
+  return (real)(from_f16_pair(halves.s0), from_f16_pair(halves.s1), from_f16_pair(halves.s2),
+                from_f16_pair(halves.s3));
+}
+
+INLINE void store_halves(global uchar* to, int at, real x, bool wanted) {
+  asm volatile("{.reg .pred p; setp.ne.s32 p, %0, 0; @p st.global.v4.b32 [%1], {%2,%3,%4,%5};}"
+               :
+               : "r"((int)wanted), "l"((global ushort*)to + at), "r"(pack_halves(x.s0, x.s1)),
+                 "r"(pack_halves(x.s2, x.s3)), "r"(pack_halves(x.s4, x.s5)),
+                 "r"(pack_halves(x.s6, x.s7)));
+}
+
+// A bit for each of the lanes [first, end).
+INLINE uint lanes_between(int first, int end) {
+  return 0xff << clamp(first, 0, 8) & 0xff >> clamp(8 - end, 0, 8);
+}
+
+// Unwanted lanes are zero. `decode` waits for the values, so it comes after all loads.
+INLINE uint8 load_lanes(global const uchar* from, int at, int step, uint wanted, int access) {
+  if (access & kIsWide) {
+    const bool is_f32 = access & kIsF32;
+    return (uint8)(load_halves(from, at << is_f32, wanted),
+                   load_halves(from, 2 * at + 8, wanted && is_f32));
+  }
+  uint bits[8];
+  UNROLL for (int i = 0; i < 8; ++i) {
+    bits[i] = 0;
+    const int kind = wanted >> i & 1 ? access & kIsF32 : -1;
+    asm volatile("{.reg .pred p, q; setp.eq.s32 p, %2, 0; setp.eq.s32 q, %2, 1; "
+                 "@p ld.global.u16 %0, [%1]; @q ld.global.u32 %0, [%1];}"
+                 : "+r"(bits[i])
+                 : "l"((global const ushort*)from + ((at + i * step) << (access & kIsF32))),
+                   "r"(kind));
+  }
+  return (uint8)(bits[0], bits[1], bits[2], bits[3], bits[4], bits[5], bits[6], bits[7]);
+}
+
+INLINE real decode(uint8 bits, int access) {
+  if (access & kIsF32) return as_float8(bits);
+  return widen(access & kIsWide ? bits.lo : bits.even | bits.odd << 16);
+}
+
+INLINE void store_lanes(global uchar* to, int at, int step, real x, uint wanted, int access) {
+  if (access == kIsWide) {
+    store_halves(to, at, x, wanted);
+  } else if (access == (kIsWide | kIsF32)) {
+    if (wanted) store_real_f32((global float*)to + at, x);
+  } else {
+    const real_lanes values = {x};
+    UNROLL for (int i = 0; i < 8; ++i) {
+      if (wanted >> i & 1) {
+        if (access & kIsF32) store_f32(to, at + i * step, values.at[i]);
+        else store_f16(to, at + i * step, values.at[i]);
+      }
+    }
+  }
+}

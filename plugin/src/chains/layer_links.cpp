@@ -1,0 +1,202 @@
+#include "chains/layer_links.hpp"
+
+#include <fmt/core.h>
+
+namespace tonnage::plugin {
+namespace {
+
+constexpr std::int64_t kHalvesInALoad = 8;
+
+bool HasWideRows(const Tensor& tensor) {
+  return tensor.type == ElementType::f16 && tensor.shape.back() % kHalvesInALoad == 0 &&
+         tensor.RowsAlignTo(kHalvesInALoad) && HasSmallIndices(tensor);
+}
+
+/// A work-group does not overlap one piece with the next, so only short ones may take two rounds.
+bool IsFewPieces(const Lowering& lowering, std::int64_t pieces, bool are_short) {
+  return pieces <= lowering.device().compute_units * (are_short ? 2 : 1);
+}
+
+std::optional<LinkCall> WindowLink(const Lowering& lowering, const Tensor& in, const Tensor& out,
+                                   const ConvGeometry& conv, bool option = false) {
+  constexpr std::int64_t kMostChannels = 16384;  // whose columns fit in local memory
+  constexpr std::int64_t kTapsInFlight = 9;
+  constexpr std::int64_t kMostRoundsOfLoads = 12;
+  const std::int64_t channels = in.shape.back();
+  if (!HasWideRows(in) || out.type != in.type || !HasSmallIndices(out) ||
+      channels > kMostChannels) {
+    return std::nullopt;
+  }
+  const std::int64_t pixels = out.Count() / channels, taps = conv.kernel[0] * conv.kernel[1];
+  const std::int64_t rounds = CeilDiv(out.Count() / kHalvesInALoad, kChainWorkers);
+  const std::int64_t repeats = CeilDiv(rounds, lowering.device().compute_units);
+  return LinkCall{.files = {"chain_window.cl"},
+                  .pieces = CeilDiv(rounds, repeats),
+                  .is_small = repeats <= kMostRepeats &&
+                              repeats * CeilDiv(taps, kTapsInFlight) <= kMostRoundsOfLoads}
+      .With(shared::Windowed{.size = {.batches = 1,
+                                      .m = pixels,
+                                      .n = channels,
+                                      .k = taps,
+                                      .a_row = channels,
+                                      .out_row = channels},
+                             .window = WindowOf(in, channels, conv),
+                             .extent = repeats,
+                             .option = option});
+}
+
+}  // namespace
+
+std::optional<LinkCall> LinkFor(const Lowering& lowering, const GpuGemm& gemm) {
+  constexpr std::int64_t kTileRows = 64;
+  constexpr std::int64_t kStep = 64;
+  constexpr std::int64_t kWidestTile = 128;
+  constexpr std::int64_t kFewSteps = 4;
+  const GemmProblem& problem = gemm.problem();
+  const bool wide_output = gemm.HasWideOutput();
+  // Weights are loaded before the previous link has finished.
+  if (!problem.w.constant) return std::nullopt;
+  if (!wide_output && (problem.batch > 1 || problem.epilogue.residual)) return std::nullopt;
+
+  const std::int64_t steps = CeilDiv(problem.k, kStep);
+  const auto tiles = [&](std::int64_t width) {
+    return problem.batch * CeilDiv(problem.m, kTileRows) * CeilDiv(problem.n, width);
+  };
+  const TileChoice choice(lowering, "chain_product", ShapeName(problem, problem.m),
+                          [&](const Sizes& sizes) {
+                            const std::int64_t width = sizes.at("tile_n");
+                            TileDemand demand = {.tiles = tiles(width), .steps = steps};
+                            if (width % 32 != 0 || width > kWidestTile) {
+                              demand.broken_rule = "tile_n must be 32, 64, 96 or 128";
+                            }
+                            return demand;
+                          });
+  const std::int64_t width = choice.sizes().at("tile_n");
+  LinkCall link = {.kind = "PRODUCT",
+                   .files = {"gemm_stages.cl", "chain_product.cl"},
+                   .defines = fmt::format("#define TILE_M {}\n", kTileRows),
+                   .label = choice.Label(),
+                   .pieces = tiles(width),
+                   .is_small = IsFewPieces(lowering, tiles(kWidestTile), steps <= kFewSteps)};
+  link.With(shared::Windowed{
+      .size = gemm.Extents(), .window = gemm.Window(), .extent = width, .option = wide_output});
+  return link.Then(problem.epilogue, kHalvesInALoad);
+}
+
+std::optional<LinkCall> LinkFor(const Lowering& lowering, const DepthwiseWork& work) {
+  const auto& [in, out, w, conv, epilogue] = work;
+  std::optional<LinkCall> link = w.constant ? WindowLink(lowering, in, out, conv) : std::nullopt;
+  if (!link) return std::nullopt;
+  link->kind = "DEPTHWISE";
+  link->label = "chain_depthwise";
+  return link->Then(epilogue, Epilogue::kWidestReal);
+}
+
+std::optional<LinkCall> LinkFor(const Lowering& lowering, const PoolWork& work) {
+  const auto& [in, out, op] = work;
+  using graph::ops::Pooling;
+  if (op.kernel.size() != 2 || op.pooling == Pooling::kMaxWithIndices) return std::nullopt;
+  const auto& [strides, dilations, before, after] = op.window;
+  const bool counts_padding = op.pooling == Pooling::kAverageWithPads;
+  for (int i = 0; counts_padding && i < 2; ++i) {
+    // What hangs over the padding would not count.
+    const std::int64_t last = (op.output[i] - 1) * strides[i] + (op.kernel[i] - 1) * dilations[i];
+    if (last >= before[i] + in.shape[1 + i] + after[i]) return std::nullopt;
+  }
+  const auto pair = [](const Shape& values) { return ConvGeometry::Pair{values[0], values[1]}; };
+  std::optional<LinkCall> link =
+      WindowLink(lowering, in, out,
+                 {pair(op.kernel), pair(strides), pair(dilations), pair(before), pair(op.output)},
+                 counts_padding);
+  if (!link) return std::nullopt;
+  link->kind = op.pooling == Pooling::kMax ? "MAX_POOL" : "AVERAGE_POOL";
+  link->label = "chain_pool";
+  return link;
+}
+
+std::optional<LinkCall> LinkFor(const Lowering& lowering, const ReduceWork& work) {
+  const Tensor &in = work.in, &out = work.out;
+  const std::int64_t inner = work.inner;
+  constexpr std::int64_t kLoadsInFlight = 8 * kChainWorkers;
+  constexpr std::int64_t kMostRoundsOfLoads = 8;
+  if (work.reduction != graph::ops::Reduction::kMean ||
+      !HasWideRows(*in.Reshaped({in.Count() / inner, inner})) || out.type != in.type) {
+    return std::nullopt;
+  }
+  const std::int64_t length = in.Count() / out.Count();
+  const auto pieces = [&](std::int64_t columns) {
+    return out.Count() / inner * CeilDiv(inner / kHalvesInALoad, columns);
+  };
+  std::int64_t columns = 1;
+  while (columns < 32 && (2 * columns * length <= kLoadsInFlight ||
+                          !IsFewPieces(lowering, pieces(columns), false))) {
+    columns *= 2;
+  }
+  const std::int64_t rounds = CeilDiv(columns * length, kLoadsInFlight);
+  return LinkCall{.kind = "MEAN",
+                  .files = {"chain_mean.cl"},
+                  .label = "chain_mean",
+                  .pieces = pieces(columns),
+                  .is_small = rounds <= kMostRoundsOfLoads &&
+                              IsFewPieces(lowering, pieces(columns), rounds == 1)}
+      .With(shared::Means{.length = length, .inner = inner, .columns = columns});
+}
+
+std::optional<LinkCall> LinkFor(const Lowering& lowering, const AttentionProblem& problem) {
+  constexpr std::int64_t kTileQueries = 32;
+  constexpr std::int64_t kSlices = 4;
+  constexpr std::int64_t kWidestHead = 128;
+  const Shape& shape = problem.q.shape;
+  if (shape[3] > kWidestHead) return std::nullopt;
+
+  // As few steps as registers and local memory allow, with the least padding.
+  const bool dynamic = lowering.options().dynamic;
+  const std::int64_t keys = problem.k.shape[2], most = shape[3] > 64 || dynamic ? 32 : 64;
+  const std::int64_t steps = CeilDiv(keys, kSlices * most);
+  const std::int64_t tile_keys = dynamic ? most : RoundUp(CeilDiv(keys, kSlices * steps), 16);
+  const Tensor mask = problem.mask.value_or(problem.out);
+  const std::int64_t pieces = shape[0] * shape[1] * CeilDiv(shape[2], kTileQueries);
+  LinkCall link = {
+      .kind = "ATTENTION",
+      .files = {"gpu_attention.cl", "attention_mma.cl", "attention_steps.cl", "chain_attention.cl"},
+      .defines =
+          fmt::format("#define HEAD_SIZE {}\n#define TILE_QUERIES {}\n#define TILE_KEYS {}\n"
+                      "#define MASKED {:d}\n#define MASK_SHARED {:d}\n#define mask_TYPE {}\n",
+                      shape[3], kTileQueries, tile_keys, problem.mask.has_value(),
+                      mask.strides[2] == 0 && !dynamic, ToString(mask.type)),
+      .label = "chain_attention",
+      .pieces = pieces,
+      .is_small = IsFewPieces(lowering, pieces, steps <= 2)};
+  return link.With(HeadsOf(problem));
+}
+
+std::optional<LinkCall> LinkFor(const Lowering& lowering, const NormalizeWork& work) {
+  const auto& [in, out, op, epilogue] = work;
+  constexpr std::int64_t kLongestRow = 1024;
+  const std::int64_t rows = in.shape[0], length = in.shape[1];
+  if (!HasWideRows(in) || length > kLongestRow || (out.type != in.type && epilogue.residual)) {
+    return std::nullopt;
+  }
+  // A warp for each row, unless there are many and they are short.
+  std::int64_t lanes = 32;
+  while (lanes > 1 && length * 32 <= kLongestRow * lanes / 2 &&
+         !IsFewPieces(lowering, CeilDiv(rows * lanes, kChainWorkers), false)) {
+    lanes /= 2;
+  }
+  const std::int64_t pieces = CeilDiv(rows * lanes, kChainWorkers);
+  LinkCall link = {.kind = "NORMALIZE",
+                   .files = {"chain_normalize.cl"},
+                   .label = "chain_normalize",
+                   .pieces = pieces,
+                   .is_small = IsFewPieces(lowering, pieces, true)};
+  link.With(shared::Rows{.rows = rows,
+                         .length = length,
+                         .in_stride = in.strides[0],
+                         .lanes = lanes,
+                         .centres = op.centre,
+                         .stores_f32 = out.type == ElementType::f32,
+                         .epsilon = op.epsilon});
+  return link.Then(epilogue, Epilogue::kWidestReal);
+}
+
+}  // namespace tonnage::plugin

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+
+#include "lowering/lowering.hpp"
+#include "tuning/tuning.hpp"
+
+namespace tonnage::plugin {
+
+/// What running one problem with given sizes would take.
+struct TileDemand {
+  std::int64_t tiles = 1;
+  std::int64_t steps = 1;  ///< of each tile's loop
+  std::int64_t group_size = 1;
+  std::int64_t local_memory = 0;
+  std::int64_t resident = 1;     ///< work-groups that a compute unit runs at once
+  std::string_view broken_rule;  ///< why the kernel cannot be built so, if it cannot
+};
+
+/// Picks a kernel's sizes for one problem. The strongest source wins: the config's tuning, then
+/// the defaults shipped for this device and shape, then the known tile of least estimated time.
+class TileChoice {
+ public:
+  using Demand = std::function<TileDemand(const Sizes&)>;
+
+  /// Whether any known tile is within the device's limits.
+  static bool Exists(const Lowering& lowering, std::string_view kernel, const Demand& demand);
+
+  /// Throws InvalidArgument if the tuning breaks the kernel's rules or the device's limits.
+  TileChoice(const Lowering& lowering, std::string_view kernel, std::string_view shape,
+             const Demand& demand, bool follows_tuning = true);
+
+  bool is_tuned() const { return is_tuned_; }
+  const Sizes& sizes() const { return sizes_; }
+  /// "kernel@shape size=value,..."
+  std::string Label() const;
+  /// Defines each size in capitals, and labels the call.
+  void AddTo(KernelCall& call) const;
+
+ private:
+  std::string name_;
+  Sizes sizes_;
+  bool is_tuned_ = false;
+};
+
+}  // namespace tonnage::plugin

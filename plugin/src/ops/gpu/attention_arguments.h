@@ -1,0 +1,23 @@
+// The arguments of attention on a GPU. Strides are in elements.
+#ifdef __cplusplus
+#pragma once
+#include "lowering/shared_struct.hpp"
+namespace tonnage::plugin::shared {
+#endif
+
+typedef struct {
+  Int batch, head, token;
+} HeadStrides;
+
+typedef struct {
+  HeadStrides strides[5];  // of q, k, v, the output and the mask
+  Int mask_key;            // the mask's stride between keys
+  Int queries, keys;
+  float scale;
+  Int heads;
+} Heads;
+HAS_SIZE(Heads, 80);
+
+#ifdef __cplusplus
+}  // namespace tonnage::plugin::shared
+#endif

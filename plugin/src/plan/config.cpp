@@ -1,0 +1,222 @@
+#include "plan/config.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/disk_cache.hpp"
+#include "base/text.hpp"
+#include "lowering/implementation.hpp"
+#include "tonnage/error.hpp"
+#include "tonnage/memory.hpp"
+#include "tuning/tuning.hpp"
+
+namespace tonnage::plugin {
+namespace {
+
+constexpr int kMaxStreams = 64;
+constexpr int kMaxRequests = 4096;
+constexpr int kThroughputStreams = 2;
+
+/// One entry of a config, being read.
+struct Entry {
+  [[noreturn]] void Refuse(const std::string& valid) const {
+    throw InvalidArgument(fmt::format("{} cannot be '{}'. Valid values: {}", key, value, valid));
+  }
+
+  std::string OneOf(const std::vector<std::string>& choices) const {
+    if (!std::ranges::count(choices, value)) Refuse(Join(choices));
+    return value;
+  }
+
+  bool Flag() const { return OneOf({"YES", "NO"}) == "YES"; }
+
+  std::int64_t Number(std::string_view text, std::int64_t most, const std::string& valid) const {
+    std::int64_t number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc() || end != text.data() + text.size() || number < 0 || number > most) {
+      Refuse(valid);
+    }
+    return number;
+  }
+
+  /// Nothing for AUTO.
+  std::optional<int> Count(int most) const {
+    if (value == "AUTO" || value.ends_with("_THROUGHPUT_AUTO")) return std::nullopt;
+    const std::string valid = fmt::format("1 to {}, or AUTO", most);
+    const auto count = Number(value, most, valid);
+    if (count == 0) Refuse(valid);
+    return static_cast<int>(count);
+  }
+
+  std::optional<std::uint64_t> Size() const {
+    if (value.empty() || value == "NONE") return std::nullopt;
+    try {
+      return ParseBytes(value, device.total_memory);
+    } catch (const InvalidArgument&) {
+      Refuse("bytes, a size such as 512MiB or 1.5 GB, a share of the device such as 80%, or NONE");
+    }
+  }
+
+  std::vector<std::string> List(char separator = ',') const {
+    std::vector<std::string> items;
+    for (std::size_t start = 0; start < value.size();) {
+      const auto end = std::min(value.find(separator, start), value.size());
+      const auto first = std::min(value.find_first_not_of(", ", start), end);
+      if (first < end) items.push_back(value.substr(first, end - first));
+      start = end + 1;
+    }
+    return items;
+  }
+
+  const std::string& key;
+  const std::string& value;
+  const runtime::DeviceInfo& device;
+};
+
+void ParsePrecision(Settings& settings, const Entry& entry) {
+  settings.compile.precision = *ParseElementType(entry.OneOf({"f32", "f16"}));
+}
+
+void ParseHint(Settings& settings, const Entry& entry) {
+  if (entry.OneOf({"LATENCY", "THROUGHPUT"}) == "THROUGHPUT") settings.streams = kThroughputStreams;
+}
+
+void ParseLogLevel(Settings& settings, const Entry& entry) {
+  const auto level = Log::ParseLevel(entry.value);
+  if (!level) entry.Refuse(Join({Log::kLevelNames.begin(), Log::kLevelNames.end()}));
+  settings.log = Log(*level);
+}
+
+void ParseForcedKernels(Settings& settings, const Entry& entry) {
+  const std::vector<std::string> families(KernelFamilies().begin(), KernelFamilies().end());
+  settings.compile.forced_kernels = entry.List();
+  for (const std::string& family : settings.compile.forced_kernels) {
+    if (!std::ranges::count(families, family)) entry.Refuse("a list of " + Join(families));
+  }
+}
+
+void ParseDataShapes(Settings& settings, const Entry& entry) {
+  for (const std::string& item : entry.List(']')) {
+    const auto bracket = item.rfind('[');
+    if (bracket == std::string::npos) entry.Refuse("a list such as ids[1,128],mask[1,128]");
+    settings.data_shapes[item.substr(0, bracket)] =
+        ToShape(ParsePartialShape(item.substr(bracket)));
+  }
+}
+
+void ParseMaxAllocation(Settings& settings, const Entry& entry) {
+  const std::uint64_t size = entry.Size().value_or(UINT64_MAX);
+  if (size < kAlignment) entry.Refuse(fmt::format("a size of at least {} bytes", kAlignment));
+  settings.max_allocation = std::min(settings.max_allocation, size);
+}
+
+/// For keys that choose the device, or that are merged with the environment.
+void ReadApart(Settings& /*settings*/, const Entry& /*entry*/) {}
+
+std::string Spell(const std::optional<std::uint64_t>& bytes) {
+  return bytes ? std::to_string(*bytes) : "NONE";
+}
+
+struct Key {
+  std::string_view name;
+  void (*parse)(Settings&, const Entry&);
+  std::string_view otherwise;                       // the default, as text
+  std::string (*spell)(const Settings&) = nullptr;  // for values that parsing resolves
+};
+
+// In the order of parsing, so NUM_STREAMS overrides the hint.
+const Key kKeys[] = {
+    {"PERFORMANCE_HINT", ParseHint, "LATENCY"},
+    {"NUM_STREAMS",
+     [](Settings& s, const Entry& e) {
+       s.streams = e.Count(kMaxStreams).value_or(kThroughputStreams);
+     },
+     "", [](const Settings& s) { return std::to_string(s.streams); }},
+    {"NUM_REQUESTS", [](Settings& s, const Entry& e) { s.requests = e.Count(kMaxRequests); }, "",
+     [](const Settings& s) { return std::to_string(s.Requests()); }},
+    {"INFERENCE_PRECISION_HINT", ParsePrecision, "",
+     [](const Settings& s) { return std::string(ToString(s.compile.precision)); }},
+    {"CACHE_DIR", [](Settings& s, const Entry& e) { s.cache_directory = e.value; }, "",
+     [](const Settings& s) { return s.cache_directory; }},
+    {"PERF_COUNT", [](Settings& s, const Entry& e) { s.count_performance = e.Flag(); }, "NO"},
+    {"LOG_LEVEL", ParseLogLevel, "",
+     [](const Settings& s) { return std::string(s.log.LevelName()); }},
+    {"DUMP_DIR", [](Settings& s, const Entry& e) { s.dump_directory = e.value; }, ""},
+    {"MEMORY_BUDGET", [](Settings& s, const Entry& e) { s.budget = e.Size(); }, "",
+     [](const Settings& s) { return Spell(s.budget); }},
+    {"DEVICE_MEMORY_BUDGET", [](Settings& s, const Entry& e) { s.device_budget = e.Size(); }, "",
+     [](const Settings& s) { return Spell(s.device_budget); }},
+    {"OVER_BUDGET",
+     [](Settings& s, const Entry& e) {
+       s.adapt = e.OneOf({"FAIL", "ADAPT"}) == "ADAPT";
+     },
+     "FAIL"},
+    {"SHARE_WEIGHTS", [](Settings& s, const Entry& e) { s.share_weights = e.Flag(); }, "NO"},
+    {"MAX_ALLOCATION", ParseMaxAllocation, "",
+     [](const Settings& s) { return Spell(s.max_allocation); }},
+    {"DATA_SHAPE", ParseDataShapes, ""},
+    {"DEVICE_PROFILE", ReadApart, ""},
+    {"ENABLE_FUSION", [](Settings& s, const Entry& e) { s.compile.fuse = e.Flag(); }, "YES"},
+    {"ENABLE_MEMORY_REUSE", [](Settings& s, const Entry& e) { s.compile.reuse_memory = e.Flag(); },
+     "YES"},
+    {"ENABLE_WGMMA", [](Settings& s, const Entry& e) { s.compile.allow_wgmma = e.Flag(); }, "YES"},
+    {"ENABLE_CHAINS", [](Settings& s, const Entry& e) { s.compile.merge_steps = e.Flag(); }, "YES"},
+    {"FORCE_KERNELS", ParseForcedKernels, ""},
+    {"TUNING", ReadApart, ""},
+    {"TUNING_FILE", ReadApart, ""},
+};
+
+const Key& FindKey(const std::string& name) {
+  std::string_view wanted = name;
+  if (name == "GPU_THROUGHPUT_STREAMS" || name == "CPU_THROUGHPUT_STREAMS") wanted = "NUM_STREAMS";
+  if (name == "PERFORMANCE_HINT_NUM_REQUESTS") wanted = "NUM_REQUESTS";
+  const auto* key = std::ranges::find(kKeys, wanted, &Key::name);
+  if (key != std::end(kKeys)) return *key;
+  throw InvalidArgument(
+      fmt::format("There is no config key '{}'. Valid keys: {}", name, Join(ConfigKeys())));
+}
+
+}  // namespace
+
+Config Overlay(Config base, const Config& overrides) {
+  for (const auto& [name, value] : overrides) base[std::string(FindKey(name).name)] = value;
+  return base;
+}
+
+Settings ParseSettings(const Config& config, const runtime::DeviceInfo& device) {
+  Settings settings;
+  settings.given = Overlay({}, config);
+  settings.compile.precision = device.gains_from_f16 ? ElementType::f16 : ElementType::f32;
+  settings.cache_directory = DiskCache::DefaultDirectory();
+  settings.max_allocation = device.max_allocation;
+  for (const Key& key : kKeys) {
+    const auto found = settings.given.find(std::string(key.name));
+    if (found != settings.given.end()) key.parse(settings, {found->first, found->second, device});
+  }
+  settings.compile.tuning = ResolveTuning(device.name, ConfigValue(settings, "TUNING_FILE"),
+                                          ConfigValue(settings, "TUNING"));
+  return settings;
+}
+
+void CheckConfig(Config config) {
+  config.erase("TUNING_FILE");  // It need only know the device that a load then names.
+  ParseSettings(config, {.total_memory = INT64_MAX, .max_allocation = INT64_MAX});
+}
+
+std::string ConfigValue(const Settings& settings, const std::string& name) {
+  const Key& key = FindKey(name);
+  if (key.spell) return key.spell(settings);
+  const auto found = settings.given.find(std::string(key.name));
+  return found == settings.given.end() ? std::string(key.otherwise) : found->second;
+}
+
+std::vector<std::string> ConfigKeys() {
+  std::vector<std::string> names = {"GPU_THROUGHPUT_STREAMS"};
+  for (const Key& key : kKeys) names.emplace_back(key.name);
+  std::ranges::sort(names);
+  return names;
+}
+
+}  // namespace tonnage::plugin

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "memory/device_info.hpp"
+#include "stage/settings.hpp"
+
+namespace tonnage::plugin {
+
+/// Throws InvalidArgument, listing the valid keys or values.
+Settings ParseSettings(const Config& config, const runtime::DeviceInfo& device);
+
+/// The same checks, as far as they hold on every device.
+void CheckConfig(Config config);
+
+/// `base` with the entries of `overrides`, older spellings of keys included.
+Config Overlay(Config base, const Config& overrides);
+
+/// The value in effect, given or by default. Throws InvalidArgument for an unknown key.
+std::string ConfigValue(const Settings& settings, const std::string& name);
+
+std::vector<std::string> ConfigKeys();
+
+}  // namespace tonnage::plugin

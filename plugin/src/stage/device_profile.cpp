@@ -1,0 +1,88 @@
+#include "stage/device_profile.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <tuple>
+
+#include "base/text.hpp"
+#include "stage/json_input.hpp"
+#include "tonnage/error.hpp"
+
+namespace tonnage::runtime {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(Vendor, {{Vendor::kOther, "other"},
+                                      {Vendor::kNvidia, "nvidia"},
+                                      {Vendor::kAmd, "amd"},
+                                      {Vendor::kIntel, "intel"}})
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, id, name, driver, vendor, is_gpu, is_discrete,
+                                   has_usm, total_memory, max_allocation, local_memory,
+                                   compute_units, max_work_group_size, float_vector_width,
+                                   compute_capability, has_f64, gains_from_f16)
+
+}  // namespace tonnage::runtime
+
+namespace tonnage::plugin {
+namespace {
+
+constexpr int kProfileVersion = 1;
+
+bool IsPlausible(const runtime::DeviceInfo& device) {
+  const auto within = [](int value, int most) { return value >= 1 && value <= most; };
+  return device.total_memory && device.max_allocation >= 1024 &&
+         within(device.compute_units, 1 << 20) && within(device.max_work_group_size, 1 << 20) &&
+         within(device.float_vector_width, 64);
+}
+
+}  // namespace
+
+std::string WriteDeviceProfiles(const std::vector<runtime::DeviceInfo>& devices) {
+  const nlohmann::json profile = {{"version", kProfileVersion}, {"devices", devices}};
+  return profile.dump(2, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+std::vector<runtime::DeviceInfo> ReadDeviceProfiles(const std::string& path) {
+  const auto refusal = [&](const std::string& reason) {
+    return InvalidArgument(fmt::format(
+        "'{}' is not a device profile: {}. Save one with 'tonnage devices --json'", path, reason));
+  };
+  std::ifstream file(path);
+  if (!file) throw refusal("the file cannot be opened");
+  try {
+    const auto profile = ParseIntegerJson(file);
+    const int version = profile.at("version");
+    if (version != kProfileVersion) {
+      throw refusal(
+          fmt::format("it has version {}, and this release reads {}", version, kProfileVersion));
+    }
+    std::vector<runtime::DeviceInfo> devices = profile.at("devices");
+    if (devices.empty()) throw refusal("it lists no device");
+    if (!std::ranges::all_of(devices, IsPlausible))
+      throw refusal("a device's limit is out of range");
+    return devices;
+  } catch (const nlohmann::json::exception& error) {
+    throw refusal(error.what());
+  } catch (const std::ios_base::failure&) {
+    throw refusal("the file cannot be read");
+  }
+}
+
+std::size_t ChooseDevice(const std::vector<runtime::DeviceInfo>& devices, const std::string& name) {
+  const auto rank = [](const runtime::DeviceInfo& device) {
+    return std::tuple(device.is_gpu, device.is_discrete, device.is_gpu ? device.compute_units : 0);
+  };
+  const std::string id = name.ends_with(".0") ? name.substr(0, name.size() - 2) : name;
+  const auto found = name == "AUTO" ? std::ranges::max_element(devices, {}, rank)
+                                    : std::ranges::find(devices, id, &runtime::DeviceInfo::id);
+  if (found != devices.end()) return found - devices.begin();
+  std::vector<std::string> ids;
+  ids.reserve(devices.size());
+  for (const auto& device : devices) ids.push_back(device.id);
+  throw InvalidArgument(
+      fmt::format("There is no device '{}'. The devices present are: {}, AUTO", name, Join(ids)));
+}
+
+}  // namespace tonnage::plugin

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/log.hpp"
+#include "stage/compile_options.hpp"
+#include "tonnage/keys.hpp"
+#include "tonnage/shape.hpp"
+
+namespace tonnage::plugin {
+
+/// A config, checked and resolved for one device.
+struct Settings {
+  int Requests() const { return requests.value_or(streams); }
+
+  Config given;  ///< with each key in its present spelling
+  int streams = 1;
+  std::optional<int> requests;
+  CompileOptions compile;
+  std::string cache_directory;
+  bool count_performance = false;
+  Log log;
+  std::string dump_directory;
+
+  std::optional<std::uint64_t> budget;
+  std::optional<std::uint64_t> device_budget;
+  bool adapt = false;
+  bool share_weights = false;
+  std::uint64_t max_allocation = 0;
+  std::map<std::string, Shape> data_shapes;
+};
+
+}  // namespace tonnage::plugin

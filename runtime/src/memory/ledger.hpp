@@ -1,0 +1,129 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "memory/memory_kinds.hpp"
+#include "memory/tally.hpp"
+#include "tonnage/memory.hpp"
+
+namespace tonnage::runtime {
+
+class Ledger;
+
+/// One owner's page in a ledger. Only the ledger reads it.
+struct Account;
+using AccountPtr = std::shared_ptr<Account>;
+
+/// Device-resident bytes that budgets count as taken, although nothing is allocated yet.
+/// Allocations draw on it, and what is left goes back with it.
+class Reservation {
+ public:
+  Reservation() = default;
+  Reservation(const Reservation&) = delete;
+  Reservation& operator=(const Reservation&) = delete;
+  ~Reservation();
+
+ private:
+  friend class Ledger;
+
+  Ledger* ledger_ = nullptr;
+  AccountPtr account_;
+  std::uint64_t network_bytes_ = 0;
+  std::uint64_t request_bytes_ = 0;
+};
+
+/// The sum over several ledgers, with true peaks. Thread-safe.
+class GrandTotal {
+ public:
+  MemoryFigures Figures() const;
+  void ResetPeaks();
+
+ private:
+  friend class Ledger;
+
+  mutable std::mutex mutex_;
+  Tally tally_;
+};
+
+/// Counts the bytes of one device by owner, type and purpose, and keeps them within budgets. It
+/// makes no OpenCL call, so an estimate uses one too. An allocation is Reserve, the driver's call,
+/// then Commit; a failure in between only drops the Reservation. Thread-safe.
+class Ledger {
+ public:
+  Ledger(std::string device, bool is_discrete, GrandTotal* grand_total = nullptr);
+
+  /// The name gets a number if another open account has it.
+  AccountPtr Open(const std::string& name, std::optional<std::uint64_t> budget = {});
+  /// What the account still holds passes to the application.
+  void Close(const AccountPtr& account);
+  const AccountPtr& application() const { return application_; }
+  const AccountPtr& shared_pool() const { return shared_pool_; }
+
+  /// Adds room for `blocks` to `reservation`, all or nothing. `credit` are blocks of the account
+  /// that will be released into the reservation first. Throws OverBudget.
+  void Reserve(Reservation& reservation, const AccountPtr& account,
+               const std::vector<Block>& blocks, const std::vector<Block>& credit = {});
+  /// Reserves a whole load at once. The room for `request_blocks` lasts until the account closes.
+  /// `borrowed_blocks` count against the account's budget alone.
+  void ReserveLoad(Reservation& reservation, const AccountPtr& account,
+                   const std::vector<Block>& network_blocks,
+                   const std::vector<Block>& request_blocks,
+                   const std::vector<Block>& borrowed_blocks = {});
+  /// Records an allocation that the reservation covers.
+  void Commit(Reservation& reservation, const Block& block);
+  /// Records a release. With `into`, nobody else can take the room.
+  void Release(const AccountPtr& account, const Block& block, Reservation* into = nullptr);
+
+  /// Shows a block of the shared pool in an account's own figures. Throws OverBudget.
+  void Borrow(const AccountPtr& account, const Block& block);
+  void Return(const AccountPtr& account, const Block& block);
+
+  /// Throws InvalidArgument if more than `budget` is in use.
+  void SetBudget(std::optional<std::uint64_t> budget);
+  std::optional<std::uint64_t> budget() const;
+  /// What the device's budget counts: the bytes allocated, and those reserved.
+  std::uint64_t claimed() const;
+  /// The bytes of `blocks` that budgets count.
+  std::uint64_t Resident(const std::vector<Block>& blocks) const;
+
+  MemoryFigures Figures(const AccountPtr& account) const;
+  MemorySnapshot Snapshot() const;
+  std::vector<MemoryEvent> Timeline() const;
+  /// Of one account, or of the device.
+  void ResetPeaks(const AccountPtr& account = nullptr);
+
+ private:
+  friend class Reservation;
+  struct Demand;
+
+  bool IsResident(MemoryType type) const { return runtime::IsResident(type, is_discrete_); }
+  Demand DemandOf(const std::vector<Block>& blocks) const;
+  std::uint64_t Claimed() const;
+  void Check(const Account& before, const Account& after, std::uint64_t borrowed = 0) const;
+  Statistics Holders(const Account& except) const;
+  void Grant(Reservation& reservation, const AccountPtr& account, const Demand& demand);
+  void Cancel(Reservation& reservation);
+  void Record(const Account& account, const Block& block, bool allocated);
+
+  const std::string device_;
+  const bool is_discrete_;
+  GrandTotal* const grand_total_;
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+
+  mutable std::mutex mutex_;
+  std::vector<AccountPtr> accounts_;
+  AccountPtr application_;
+  AccountPtr shared_pool_;
+  Tally tally_;
+  std::optional<std::uint64_t> budget_;
+  std::deque<MemoryEvent> timeline_;
+};
+
+}  // namespace tonnage::runtime

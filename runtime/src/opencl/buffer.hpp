@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "memory/ledger.hpp"
+#include "opencl/handles.hpp"
+
+namespace tonnage::runtime {
+
+class Engine;
+class Queue;
+
+/// One driver allocation, committed, and counted in the ledger for as long as it lives. No
+/// command may be using it when it goes.
+class Buffer {
+ public:
+  /// `reservation` must cover the block. Throws OutOfMemory or DeviceError.
+  Buffer(Engine& engine, AccountPtr account, const Block& block, Reservation& reservation);
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer();
+
+  /// Makes the destructor keep the room in `reservation`.
+  void ReleaseInto(Reservation& reservation) { heir_ = &reservation; }
+
+  const Block& block() const { return block_; }
+  std::uint64_t size() const { return block_.size(); }
+  /// Never repeats in a process, unlike an address or a driver handle.
+  std::uint64_t id() const { return id_; }
+  Engine& engine() const { return engine_; }
+  /// Where the host reads and writes the bytes while no command uses them, or null.
+  std::byte* host() const { return host_; }
+
+  /// Exactly one of these is set.
+  _cl_mem* memory() const { return memory_.get(); }
+  std::byte* usm() const { return usm_; }
+
+ private:
+  void AllocateUsm();
+  void AllocateOnHost();
+  void AllocateOnDevice();
+  void AllocatePinned();
+  void Free();
+
+  Engine& engine_;
+  _cl_context* const context_;
+  Queue& queue_;
+  const AccountPtr account_;
+  const Block block_;
+  const std::uint64_t id_;
+  Handle<_cl_mem> memory_;
+  std::byte* usm_ = nullptr;
+  std::byte* host_ = nullptr;
+  bool mapped_ = false;
+  Reservation* heir_ = nullptr;
+};
+
+using BufferPtr = std::shared_ptr<Buffer>;
+
+}  // namespace tonnage::runtime

@@ -1,0 +1,113 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "opencl/driver.hpp"
+#include "opencl/engine.hpp"
+
+namespace tonnage::runtime {
+namespace {
+
+constexpr cl_device_info kComputeCapabilityMajorNv = 0x4000;
+constexpr cl_device_info kComputeCapabilityMinorNv = 0x4001;
+constexpr cl_device_info kUsmHostCapabilities = 0x4190;
+constexpr cl_device_info kUsmDeviceCapabilities = 0x4191;
+constexpr cl_device_info kUsmSharedCapabilities = 0x4192;
+
+Vendor VendorOf(cl_device_id device) {
+  const std::string vendor = QueryDeviceText(device, CL_DEVICE_VENDOR);
+  const auto mentions = [&](const char* word) { return vendor.find(word) != std::string::npos; };
+  if (mentions("NVIDIA")) return Vendor::kNvidia;
+  if (mentions("AMD") || mentions("Advanced Micro")) return Vendor::kAmd;
+  if (mentions("Intel")) return Vendor::kIntel;
+  return Vendor::kOther;
+}
+
+// NVIDIA reports 48 KiB, but builds static arrays up to what a block may opt in to.
+std::uint64_t NvidiaLocalMemory(int compute_capability, std::uint64_t reported) {
+  return compute_capability == 90 ? std::uint64_t{227} << 10 : reported;
+}
+
+DeviceInfo Describe(cl_device_id device, bool is_gpu) {
+  const auto wide = [&](cl_device_info key) {
+    return QueryDevice<cl_ulong>(device, key).value_or(0);
+  };
+  const auto narrow = [&](cl_device_info key) {
+    return static_cast<int>(QueryDevice<cl_uint>(device, key).value_or(0));
+  };
+  const std::string extensions = QueryDeviceText(device, CL_DEVICE_EXTENSIONS) + " ";
+  const auto has = [&](const std::string& name) {
+    return extensions.find(name + " ") != std::string::npos;
+  };
+
+  DeviceInfo info;
+  info.name = QueryDeviceText(device, CL_DEVICE_NAME);
+  info.driver = QueryDeviceText(device, CL_DEVICE_VERSION) + ", " +
+                QueryDeviceText(device, CL_DRIVER_VERSION);
+  info.vendor = VendorOf(device);
+  info.is_gpu = is_gpu;
+  info.is_discrete = is_gpu && !narrow(CL_DEVICE_HOST_UNIFIED_MEMORY);
+  info.has_usm = has("cl_intel_unified_shared_memory") && wide(kUsmHostCapabilities) &&
+                 wide(kUsmDeviceCapabilities) && wide(kUsmSharedCapabilities);
+  info.total_memory = wide(CL_DEVICE_GLOBAL_MEM_SIZE);
+  info.max_allocation = wide(CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+  info.local_memory = wide(CL_DEVICE_LOCAL_MEM_SIZE);
+  info.compute_units = std::max(1, narrow(CL_DEVICE_MAX_COMPUTE_UNITS));
+  info.max_work_group_size =
+      static_cast<int>(QueryDevice<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE).value_or(1));
+  info.float_vector_width = std::max(1, narrow(CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT));
+  info.has_f64 = has("cl_khr_fp64");
+  info.gains_from_f16 = is_gpu && has("cl_khr_fp16");
+  if (has("cl_nv_device_attribute_query")) {
+    info.compute_capability =
+        10 * narrow(kComputeCapabilityMajorNv) + narrow(kComputeCapabilityMinorNv);
+    info.local_memory = NvidiaLocalMemory(info.compute_capability, info.local_memory);
+    // NVIDIA does not advertise half, which gains from the first tensor cores on.
+    info.gains_from_f16 = info.compute_capability >= 70;
+  }
+  return info;
+}
+
+std::vector<cl_platform_id> Platforms() {
+  cl_uint count = 0;
+  if (!Cl().present || Cl().clGetPlatformIDs(0, nullptr, &count) != CL_SUCCESS) return {};
+  std::vector<cl_platform_id> platforms(count);
+  if (Cl().clGetPlatformIDs(count, platforms.data(), nullptr) != CL_SUCCESS) return {};
+  return platforms;
+}
+
+std::vector<cl_device_id> DevicesOf(cl_platform_id platform, cl_device_type type) {
+  cl_uint count = 0;
+  if (Cl().clGetDeviceIDs(platform, type, 0, nullptr, &count) != CL_SUCCESS) return {};
+  std::vector<cl_device_id> devices(count);
+  if (Cl().clGetDeviceIDs(platform, type, count, devices.data(), nullptr) != CL_SUCCESS) return {};
+  return devices;
+}
+
+std::vector<Engine*> Discover() {
+  std::vector<Engine*> engines;
+  const auto platforms = Platforms();
+  for (const bool is_gpu : {true, false}) {
+    const std::string kind = is_gpu ? "GPU" : "CPU";
+    int index = 0;
+    for (const auto platform : platforms) {
+      for (const auto device :
+           DevicesOf(platform, is_gpu ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_CPU)) {
+        DeviceInfo info = Describe(device, is_gpu);
+        info.id = index ? fmt::format("{}.{}", kind, index) : kind;
+        ++index;
+        engines.push_back(new Engine(platform, device, std::move(info)));
+      }
+    }
+  }
+  return engines;
+}
+
+}  // namespace
+
+const std::vector<Engine*>& Engine::All() {
+  static const auto* const engines = new std::vector<Engine*>(Discover());
+  return *engines;
+}
+
+}  // namespace tonnage::runtime

@@ -1,0 +1,85 @@
+#include "opencl/engine.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "opencl/driver.hpp"
+#include "opencl/memory_usage.hpp"
+#include "tonnage/error.hpp"
+
+namespace tonnage::runtime {
+namespace {
+
+// Asking the system takes longer than a small allocation does.
+constexpr std::uint64_t kSmallestChecked = std::uint64_t{32} << 20;
+
+}  // namespace
+
+GrandTotal& Engine::AllMemory() {
+  static auto* const total = new GrandTotal;
+  return *total;
+}
+
+Engine::Engine(cl_platform_id platform, cl_device_id device, DeviceInfo info)
+    : platform_(platform),
+      device_(device),
+      info_(std::move(info)),
+      extensions_(
+          std::make_unique<Extensions>(platform, info_.has_usm, info_.vendor == Vendor::kNvidia)),
+      ledger_(info_.id, info_.is_discrete, &AllMemory()),
+      programs_(*this) {}
+
+Engine::~Engine() = default;
+
+cl_context Engine::context() {
+  const std::lock_guard lock(mutex_);
+  if (!context_) {
+    const cl_context_properties properties[] = {
+        CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(platform_), 0};
+    cl_int status = CL_SUCCESS;
+    context_.reset(Cl().clCreateContext(properties, 1, &device_, nullptr, nullptr, &status));
+    Check(status, "open the device");
+  }
+  return context_.get();
+}
+
+Queue& Engine::service_queue() {
+  const std::lock_guard lock(mutex_);
+  if (!service_queue_) service_queue_.emplace(*this);
+  return *service_queue_;
+}
+
+BufferPtr Engine::Allocate(const AccountPtr& account, const Block& block) {
+  Reservation reservation;
+  ledger_.Reserve(reservation, account, {block});
+  return std::make_shared<Buffer>(*this, account, block, reservation);
+}
+
+DeviceMemoryUsage Engine::Usage() const {
+  const MemoryFigures counted = ledger_.Snapshot().device;
+  const std::uint64_t resident =
+      counted.current_bytes - (info_.is_discrete ? counted.statistics.at("usm_host") : 0);
+  return QueryUsage(device_, info_, resident);
+}
+
+std::optional<std::uint64_t> Engine::FreeMemory() const {
+  const Statistics bytes = Usage().bytes;
+  const auto free = bytes.find("free");
+  if (free == bytes.end()) return std::nullopt;
+  return free->second;
+}
+
+void Engine::RequireFree(std::uint64_t bytes) const {
+  if (bytes < kSmallestChecked) return;
+  const std::uint64_t free = FreeMemory().value_or(info_.total_memory);
+  if (bytes <= free) return;
+  throw OutOfMemory(
+      fmt::format("{} is out of memory: {} are needed and {} are free, with {} held by this "
+                  "process's networks",
+                  info_.id, FormatBytes(bytes), FormatBytes(free),
+                  FormatBytes(ledger_.Snapshot().device.current_bytes)),
+      "Free some, use a smaller batch, or load with OVER_BUDGET=ADAPT", bytes, free);
+}
+
+}  // namespace tonnage::runtime
