@@ -15,11 +15,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from . import models, peers, processes, report
+from . import models, peers, processes, python_calls, report
 from .cases import NETWORKS, PRODUCT_ROWS, PRODUCTS, UNTUNED_NETWORKS, Case
 from .command import BenchmarkError, Tonnage
 
-EXTRAS = ["products", "families", "start", "adapt"]
+EXTRAS = ["products", "families", "start", "adapt", "numpy"]
 # What f16 runs on without chains, without Hopper's instructions, and without any tensor cores.
 FAMILIES = {
     "unchained": "ENABLE_CHAINS=NO",
@@ -88,12 +88,15 @@ class Benchmark:
         if "adapt" in extras:
             limited = [("resnet50", 61), ("bert_base", 1), ("bert_base", 32)]
             self.adapt = [Case(network, batch, precisions[0], root) for network, batch in limited]
+        self.numpy = []
+        if "numpy" in extras:
+            self.numpy = [Case(name, 32, precisions[0], root) for name in ("resnet50", "bert_base")]
 
     def run(self, results: dict[str, Any]) -> None:
         """Adds each figure as it comes, so that a failure loses none of the earlier ones."""
         results |= {"version": RESULTS_VERSION, "device": self.device["name"]}
         results |= {"driver": self.device["driver"], "rows": [], "start": None, "adapt": []}
-        everything = list(dict.fromkeys(self.cases + self.start + self.adapt))
+        everything = list(dict.fromkeys(self.cases + self.start + self.adapt + self.numpy))
         note("Exporting the networks")
         files = {case.network: case.model for case in everything}
         counts = processes.run_each(models.export, list(files.items()), self.jobs)
@@ -129,6 +132,9 @@ class Benchmark:
             results["start"] = self.tonnage.start_seconds(case)
         for case in self.adapt:
             results["adapt"].append(self.describe(case) | self.within_budget(case))
+        for case in self.numpy:
+            (times,) = processes.run_each(python_calls.time_calls, [(case, self.tonnage)], 1)
+            results.setdefault("numpy", []).append(self.describe(case) | times)
 
     def middle_round(self, case: Case) -> dict[str, Any]:
         """A shared CPU's speed drifts, so the runtimes take turns, and the median ratio counts."""

@@ -87,6 +87,17 @@ def _adaptation(row: Row) -> dict[str, str]:
     }
 
 
+def _numpy(row: Row) -> dict[str, str]:
+    def beside_pinned(key: str) -> str:
+        return f"{row[key]:.2f} ({row[key] / row['pinned_ms']:.2f} ×)"
+
+    return _case(row) | {
+        "Pinned ms": f"{row['pinned_ms']:.2f}",
+        "compiled(arrays) ms": beside_pinned("call_ms"),
+        "request.infer(arrays) ms": beside_pinned("infer_ms"),
+    }
+
+
 def _networks(results: Row) -> list[Row]:
     return [row for row in results["rows"] if row["network"] not in PRODUCTS]
 
@@ -114,6 +125,7 @@ def print_results(results: Row) -> None:
     products = [_product(row) for row in results["rows"] if row["network"] in PRODUCTS]
     _print_table("f16 matrix product, TFLOP/s", products)
     _print_table("Within a memory budget", [_adaptation(row) for row in results["adapt"]])
+    _print_table("From NumPy arrays", [_numpy(row) for row in results.get("numpy", [])])
     if start := results["start"]:
         print(f"\nResNet-50 starts in {start['cold']:.2f} s cold, {start['warm']:.2f} s warm")
 

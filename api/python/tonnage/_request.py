@@ -20,6 +20,22 @@ if TYPE_CHECKING:
     from tonnage._compiled_model import CompiledModel
 
 _QUICKER_TO_COPY = 1 << 15  # bytes; wrapping an array has a fixed cost
+_QUICKER_ON_THREADS = 1 << 20  # bytes
+
+
+def _fill(target: np.ndarray, source: np.ndarray) -> None:
+    """NumPy copies on one thread, which is several times slower than a GPU's bus."""
+    is_plain = source.dtype == target.dtype and source.flags.c_contiguous
+    if is_plain and source.nbytes >= _QUICKER_ON_THREADS:
+        _native.Blob.wrap("u8", (target.nbytes,), target).copy_from(source)
+    else:
+        target[...] = source
+
+
+def _copy(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    copy = np.empty(array.shape, dtype)
+    _fill(copy, array)
+    return copy
 
 
 @dataclass(frozen=True)
@@ -73,6 +89,7 @@ class _Input:
     def set(self, blob: _native.Blob) -> None:
         self._request.set_input(self._index, blob)
         self._replaced = True
+        self._own = None  # The request stages uploads in that memory, unless a view holds it.
 
     def feed(self, value: Any, share: bool) -> None:
         if isinstance(value, Tensor):
@@ -84,9 +101,7 @@ class _Input:
             raise InvalidArgument(f"an input takes numbers, not {array.dtype}")
         if array.shape != self._static_shape or (share and array.nbytes > _QUICKER_TO_COPY):
             dtype = dtype_of(self._type)
-            array = (
-                np.require(array, dtype, ["C", "A"]) if share else array.astype(dtype, order="C")
-            )
+            array = np.require(array, dtype, ["C", "A"]) if share else _copy(array, dtype)
             return self.set(_native.Blob.wrap(self._type, array.shape, array))
         # The request's own memory is pinned where that makes uploads faster.
         if self._replaced:
@@ -94,7 +109,7 @@ class _Input:
             self._replaced = False
         if self._own is None:
             self._own = view(self._request.get_input(self._index))
-        self._own[...] = array
+        _fill(self._own, array)
 
 
 class _Output:
@@ -119,7 +134,7 @@ class _Output:
                 return view(blob.copy())
             array = view(blob)
             self._own = array if self._stays_in_place else None
-        return array.view() if share else array.copy()
+        return array.view() if share else _copy(array, array.dtype)
 
 
 class InferRequest:

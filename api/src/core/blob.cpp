@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <cstdlib>
-#include <cstring>
 #include <utility>
 
+#include "base/copy.hpp"
 #include "tonnage/error.hpp"
 #include "tonnage/memory.hpp"
 
@@ -24,13 +24,9 @@ class HostMemory final : public BlobMemory {
 
 }  // namespace
 
-void BlobMemory::Read(void* to, std::size_t bytes) {
-  if (bytes) std::memmove(to, data(), bytes);
-}
+void BlobMemory::Read(void* to, std::size_t bytes) { CopyBytes(to, data(), bytes); }
 
-void BlobMemory::Write(const void* from, std::size_t bytes) {
-  if (bytes) std::memmove(data(), from, bytes);
-}
+void BlobMemory::Write(const void* from, std::size_t bytes) { CopyBytes(data(), from, bytes); }
 
 Blob::Ptr Blob::Create(ElementType type, Shape shape) {
   const std::uint64_t bytes = ByteSize(type, ElementCount(shape));

@@ -1,13 +1,13 @@
 #include "execution/blob_memory.hpp"
 
-#include <cstring>
+#include "base/copy.hpp"
 
 namespace tonnage::plugin {
 
 void BufferMemory::Read(void* to, std::size_t bytes) {
   if (!bytes) return;
   if (buffer_->host()) {
-    std::memmove(to, buffer_->host(), bytes);
+    CopyBytes(to, buffer_->host(), bytes);
   } else {
     buffer_->engine().service_queue().ReadNow(to, *buffer_, 0, bytes);
   }
@@ -16,7 +16,7 @@ void BufferMemory::Read(void* to, std::size_t bytes) {
 void BufferMemory::Write(const void* from, std::size_t bytes) {
   if (!bytes) return;
   if (buffer_->host()) {
-    std::memmove(buffer_->host(), from, bytes);
+    CopyBytes(buffer_->host(), from, bytes);
   } else {
     runtime::Queue& queue = buffer_->engine().service_queue();
     queue.WriteNow(*buffer_, 0, from, bytes);
@@ -28,6 +28,12 @@ const runtime::Buffer* DeviceBufferOf(const Blob& blob) {
   if (!blob.on_device()) return nullptr;
   const auto* memory = dynamic_cast<const BufferMemory*>(blob.memory().get());
   return memory ? memory->buffer().get() : nullptr;
+}
+
+bool IsPinned(const Blob& blob) {
+  const auto* memory = dynamic_cast<const BufferMemory*>(blob.memory().get());
+  return memory && memory->buffer() &&
+         memory->buffer()->block().type == runtime::MemoryType::kUsmHost;
 }
 
 }  // namespace tonnage::plugin

@@ -25,5 +25,6 @@ class BufferMemory final : public BlobMemory {
 
 /// The buffer of a device Blob, or null.
 const runtime::Buffer* DeviceBufferOf(const Blob& blob);
+bool IsPinned(const Blob& blob);
 
 }  // namespace tonnage::plugin

@@ -30,7 +30,7 @@ class Inference {
 
   std::vector<ProfileInfo> Run() {
     try {
-      PortTransfers& ports = ports_.emplace(network_, tensors_, stream_, profiler_);
+      PortTransfers& ports = ports_.emplace(network_, tensors_, stream_, staging_, profiler_);
       if (network_.plan().arrangement.rows) {
         RunPartitions(ports);
       } else {
@@ -53,11 +53,19 @@ class Inference {
 
   void RunPartitions(PortTransfers& ports) {
     const Arrangement& arrangement = network_.plan().arrangement;
+    // The host stages the next partition while a discrete GPU is at this one.
+    const bool overlaps = network_.plan().device().is_discrete && !profiler_.enabled();
+    runtime::Event running;
     for (std::int64_t row = 0; row < arrangement.batch; row += arrangement.rows) {
       const std::int64_t rows = std::min(arrangement.rows, arrangement.batch - row);
       stage_ = network_.stages().Find(StageCompiler::PartitionKey(rows));
       ports.SelectRows(row, arrangement.batch);
-      RunStage(ports);
+      StartStage(ports);
+      if (!overlaps || row + rows == arrangement.batch) {
+        FinishStage(ports);
+      } else if (const runtime::Event previous = std::exchange(running, stream_.queue.Mark())) {
+        runtime::Await(previous);
+      }
     }
   }
 
@@ -91,8 +99,15 @@ class Inference {
   }
 
   void RunStage(PortTransfers& ports) {
+    StartStage(ports);
+    FinishStage(ports);
+  }
+
+  void StartStage(PortTransfers& ports) {
     ThrowIfCancelled(cancelled_);
     GrowScratch();
+    if (const runtime::Buffer* ring = stream_.scratch.At({Slot::Kind::kStaging, 0}))
+      staging_.Use({ring->host(), ring->size()});
     const StageNode& node = *stage_->node;
     std::vector<Place>& inputs = stream_.places[Space::kInput];
     std::vector<Place>& outputs = stream_.places[Space::kOutput];
@@ -105,11 +120,13 @@ class Inference {
 
     network_.plan().settings.log.Trace("'{}' runs a stage of {} steps", network_.SourceModel().name,
                                        node.stage.steps.size());
-    EnqueueStage(*stage_, stream_, profiler_, cancelled_);
+    EnqueueStage(*stage_, stream_, staging_, profiler_, cancelled_);
     ports.StartDownloads();
-    stream_.queue.Finish();
+  }
+
+  void FinishStage(PortTransfers& ports) {
+    ports.Finish();
     if (stream_.weight_queue) stream_.weight_queue->Finish();
-    ports.FinishDownloads();
     profiler_.Collect();
     ThrowIfCancelled(cancelled_);
   }
@@ -191,6 +208,7 @@ class Inference {
   Stream& stream_;
   const std::atomic<bool>& cancelled_;
   Profiler profiler_;
+  runtime::Staging staging_;
   std::optional<PortTransfers> ports_;
 
   LoadedStagePtr stage_;

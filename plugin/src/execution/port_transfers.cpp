@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 
+#include "base/copy.hpp"
 #include "execution/blob_memory.hpp"
 #include "tonnage/error.hpp"
 
@@ -31,10 +31,11 @@ Blob::Ptr Clone(const Blob& blob) {
 }  // namespace
 
 PortTransfers::PortTransfers(const Network& network, RequestTensors& tensors, Stream& stream,
-                             Profiler& profiler)
+                             runtime::Staging& staging, Profiler& profiler)
     : network_(network),
       tensors_(tensors),
       stream_(stream),
+      stream_staging_(staging),
       profiler_(profiler),
       targets_(tensors.outputs.size()),
       uploaded_(tensors.inputs.size()) {
@@ -94,6 +95,15 @@ std::uint64_t PortTransfers::RowOffset(const Blob& blob) const {
   return batch_ ? blob.byteSize() / batch_ * first_row_ : 0;
 }
 
+runtime::Staging& PortTransfers::StagingFor(const Port& port, const Blob& blob) {
+  if (IsPinned(blob)) return no_staging_;
+  if (!port.is_held) return stream_staging_;
+  // The caller's tensor has taken the place of the request's pinned one, which is then free to use,
+  // unless someone still holds it.
+  if (port.own.use_count() > 1) return no_staging_;
+  return port_stagings_.emplace_back(std::span(port.own->data<std::byte>(), port.own->byteSize()));
+}
+
 Place PortTransfers::PlaceInput(int index, const graph::TensorType& type) {
   const std::uint64_t bytes = type.Bytes();
   if (!bytes) return {};
@@ -108,8 +118,8 @@ Place PortTransfers::PlaceInput(int index, const graph::TensorType& type) {
   profiler_.Time(NameOf(Direction::kInput, index), "Upload", "transfer", [&](runtime::Event* done) {
     if (on_device) return stream_.queue.Copy(to, 0, *on_device, RowOffset(source), bytes);
     const std::byte* from = source.data<std::byte>() + RowOffset(source);
-    if (!to.host()) return stream_.queue.Write(to, 0, from, bytes, done);
-    if (to.host() != from) std::memmove(to.host(), from, bytes);
+    if (to.host()) return CopyBytes(to.host(), from, bytes);
+    StagingFor(port, source).Upload(stream_.queue, to, 0, from, bytes, done);
   });
   return {&to};
 }
@@ -145,30 +155,35 @@ Place PortTransfers::PlaceOutput(int index, const graph::TensorType& type) {
 }
 
 void PortTransfers::StartDownloads() {
-  for (const Download& download : downloads_) {
+  std::erase_if(downloads_, [&](const Download& download) {
     const Blob& target = *targets_[download.index];
     const runtime::Buffer* on_device = DeviceBufferOf(target);
-    if (!on_device && download.from->host()) continue;
+    if (!on_device && download.from->host()) return false;
+    // Or the time of a staged download would include the kernels before it.
+    if (profiler_.enabled()) stream_.queue.Finish();
     profiler_.Time(NameOf(Direction::kOutput, download.index), "Download", "transfer",
                    [&](runtime::Event* done) {
                      if (on_device)
                        return stream_.queue.Copy(*on_device, RowOffset(target), *download.from, 0,
                                                  download.bytes);
-                     stream_.queue.Read(target.data<std::byte>() + RowOffset(target),
-                                        *download.from, 0, download.bytes, done);
+                     StagingFor(tensors_.outputs[download.index], target)
+                         .Download(stream_.queue, target.data<std::byte>() + RowOffset(target),
+                                   *download.from, 0, download.bytes, done);
                    });
-  }
+    return true;
+  });
 }
 
-void PortTransfers::FinishDownloads() {
+void PortTransfers::Finish() {
+  for (runtime::Staging& staging : port_stagings_) staging.Deliver();
+  stream_staging_.Deliver();
+  stream_.queue.Finish();
   for (const Download& download : downloads_) {
     const Blob& target = *targets_[download.index];
-    if (target.on_device() || !download.from->host()) continue;
     profiler_.Time(NameOf(Direction::kOutput, download.index), "Download", "transfer",
                    [&](runtime::Event*) {
-                     std::byte* to = target.data<std::byte>() + RowOffset(target);
-                     if (to != download.from->host())
-                       std::memmove(to, download.from->host(), download.bytes);
+                     CopyBytes(target.data<std::byte>() + RowOffset(target), download.from->host(),
+                               download.bytes);
                    });
   }
   downloads_.clear();

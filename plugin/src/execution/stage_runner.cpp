@@ -18,9 +18,11 @@ const graph::Layer& LayerOf(const Step& step) {
 /// Sends a stage's streamed weights on their own queue, each a few steps before it is used.
 class WeightSender {
  public:
-  WeightSender(const LoadedStage& stage, Stream& stream, Profiler& profiler)
+  WeightSender(const LoadedStage& stage, Stream& stream, runtime::Staging& staging,
+               Profiler& profiler)
       : stage_(stage),
         stream_(stream),
+        staging_(staging),
         profiler_(profiler),
         next_(stage.schedule.transfers.begin()) {}
 
@@ -50,8 +52,9 @@ class WeightSender {
       const Stage& stage = stage_.node->stage;
       profiler_.Time(LayerOf(stage.steps[next_->use_step]).name, "Upload", "transfer",
                      [&](runtime::Event* done) {
-                       queue.Write(window, next_->offset, stage_.weights[next_->weight].streamed,
-                                   stage.weights[next_->weight].type().Bytes(), done);
+                       staging_.Upload(queue, window, next_->offset,
+                                       stage_.weights[next_->weight].streamed,
+                                       stage.weights[next_->weight].type().Bytes(), done);
                      });
     }
     sent_.push_back({use_step, queue.Mark()});
@@ -59,6 +62,7 @@ class WeightSender {
 
   const LoadedStage& stage_;
   Stream& stream_;
+  runtime::Staging& staging_;
   Profiler& profiler_;
   std::vector<StreamingSchedule::Transfer>::const_iterator next_;
   std::deque<Batch> sent_;
@@ -107,7 +111,8 @@ void PlaceWeightsAndArena(const LoadedStage& stage, Stream& stream) {
   }
 }
 
-void EnqueueStep(const LoadedStage& stage, std::size_t index, Stream& stream, Profiler& profiler) {
+void EnqueueStep(const LoadedStage& stage, std::size_t index, Stream& stream,
+                 runtime::Staging& staging, Profiler& profiler) {
   const Step& step = stage.node->stage.steps[index];
   const graph::Layer& layer = LayerOf(step);
   if (const auto* upload = std::get_if<Upload>(&step.action)) {
@@ -115,7 +120,7 @@ void EnqueueStep(const LoadedStage& stage, std::size_t index, Stream& stream, Pr
     const Bytes& bytes = stage.uploads[index];
     if (bytes.empty()) return;
     profiler.Time(layer.name, "Upload", "transfer", [&](runtime::Event* done) {
-      stream.queue.Write(*to.buffer, to.offset, bytes.data(), bytes.size(), done);
+      staging.Upload(stream.queue, *to.buffer, to.offset, bytes.data(), bytes.size(), done);
     });
     return;
   }
@@ -136,11 +141,11 @@ void ThrowIfCancelled(const std::atomic<bool>& cancelled) {
     throw InferCancelled("The inference was cancelled");
 }
 
-void EnqueueStage(const LoadedStage& stage, Stream& stream, Profiler& profiler,
-                  const std::atomic<bool>& cancelled) {
+void EnqueueStage(const LoadedStage& stage, Stream& stream, runtime::Staging& staging,
+                  Profiler& profiler, const std::atomic<bool>& cancelled) {
   PlaceWeightsAndArena(stage, stream);
   stream.places.NoteChanges(stage.node);
-  WeightSender sender(stage, stream, profiler);
+  WeightSender sender(stage, stream, staging, profiler);
   Pacer pacer(stream);
   const std::vector<Step>& steps = stage.node->stage.steps;
   const std::vector<MergedRun>& runs = stage.node->stage.merging.runs;
@@ -155,7 +160,7 @@ void EnqueueStage(const LoadedStage& stage, Stream& stream, Profiler& profiler,
                                         *stream.scratch.At({Slot::Kind::kMergeState, 0}),
                                         stream.places, profiler);
       }
-      EnqueueStep(stage, i, stream, profiler);
+      EnqueueStep(stage, i, stream, staging, profiler);
       pacer.AfterStep(steps[i]);
     } catch (DeviceError& error) {
       error.layer = LayerOf(steps[i]).name;

@@ -4,13 +4,14 @@
 
 #include "execution/profiler.hpp"
 #include "execution/stream.hpp"
+#include "opencl/staging.hpp"
 
 namespace tonnage::plugin {
 
 /// Enqueues a stage's steps on a stream whose scratch covers it, and whose input and output places
 /// are set. It does not wait for them. Throws InferCancelled once `cancelled` is set.
-void EnqueueStage(const LoadedStage& stage, Stream& stream, Profiler& profiler,
-                  const std::atomic<bool>& cancelled);
+void EnqueueStage(const LoadedStage& stage, Stream& stream, runtime::Staging& staging,
+                  Profiler& profiler, const std::atomic<bool>& cancelled);
 
 void ThrowIfCancelled(const std::atomic<bool>& cancelled);
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -26,6 +27,15 @@ RequestPort PortFor(const runtime::DeviceInfo& device, const graph::TensorType& 
     port.staging.type = MemoryType::kUsmHost;
   }
   return port;
+}
+
+/// Holds a few of the largest transfer, within limits. Sizes double, so that a growing shape seldom
+/// pins memory anew.
+Block StagingBlock(std::uint64_t largest_transfer, std::uint64_t max_allocation) {
+  constexpr std::uint64_t kLeast = 1 << 20;
+  constexpr std::uint64_t kMost = 16 << 20;
+  const std::uint64_t size = std::bit_ceil(4 * std::clamp(largest_transfer, kLeast / 4, kMost / 4));
+  return {MemoryType::kUsmHost, Purpose::kIo, std::min(size, max_allocation)};
 }
 
 void PlaceRequests(NetworkPlan& plan) {
@@ -186,6 +196,14 @@ ScratchLayout NetworkPlan::ScratchFor(const StageNode& node,
     if (kind != Binding::Kind::kPort || outputs[index]) continue;
     add(Slot::Kind::kOutput, index, Purpose::kIo, node.stage.outputs[i].Bytes());
   }
+  std::uint64_t largest_transfer = 0;
+  for (const auto& [slot, block] : layout) {
+    if (slot.kind == Slot::Kind::kInput || slot.kind == Slot::Kind::kOutput ||
+        slot.kind == Slot::Kind::kWindow)
+      largest_transfer = std::max(largest_transfer, block.size());
+  }
+  if (device().is_discrete && largest_transfer)
+    layout[{Slot::Kind::kStaging, 0}] = StagingBlock(largest_transfer, settings.max_allocation);
   return layout;
 }
 

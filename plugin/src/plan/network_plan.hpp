@@ -19,6 +19,7 @@ struct Slot {
     kOutput,
     kWindow,      ///< for streamed weights
     kMergeState,  ///< Merging::state_bytes
+    kStaging,     ///< pinned host memory that feeds a discrete GPU's inputs, outputs and window
   };
 
   Kind kind = Kind::kArena;

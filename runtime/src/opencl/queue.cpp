@@ -114,7 +114,7 @@ void Queue::Zero(const Buffer& buffer) {
 Event Queue::Mark() {
   Event event;
   Check(Cl().clEnqueueMarkerWithWaitList(handle(), 0, nullptr, EventSlot(&event)), "mark a queue");
-  Check(Cl().clFlush(handle()), "flush a queue");
+  Flush();
   return event;
 }
 
@@ -122,6 +122,8 @@ void Queue::WaitFor(const Event& event) {
   cl_event awaited = event.get();
   Check(Cl().clEnqueueBarrierWithWaitList(handle(), 1, &awaited, nullptr), "order two queues");
 }
+
+void Queue::Flush() { Check(Cl().clFlush(handle()), "flush a queue"); }
 
 void Queue::Finish() { Check(Cl().clFinish(handle()), "finish its commands"); }
 

@@ -43,6 +43,8 @@ class Queue {
   /// An event for all that is queued so far, flushed so that another queue may wait for it.
   Event Mark();
   void WaitFor(const Event& event);
+  /// Has the device start on what is queued.
+  void Flush();
   void Finish();
   /// Finish for failure paths: waits by whatever means still work.
   void Drain() noexcept;

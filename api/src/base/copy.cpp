@@ -1,0 +1,101 @@
+#include "base/copy.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <cstring>
+#include <system_error>
+#include <thread>
+
+namespace tonnage {
+namespace {
+
+constexpr std::size_t kPieceBytes = 128 << 10;
+// Below this, the copy is over before another thread has woken.
+constexpr std::size_t kLeastSharedBytes = 1 << 20;
+constexpr unsigned kMostThreads = 8;
+// The parts of one transfer follow each other more closely than this.
+constexpr std::chrono::microseconds kWakefulTime{100};
+
+/// Threads that help with one copy at a time. A caller takes pieces too, and waits only for those
+/// that a thread has begun, so a forked child, which has no such threads, copies alone.
+class Crew {
+ public:
+  /// Returns false, having done nothing, if the crew is at another copy.
+  bool Copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+    if (busy_.test_and_set(std::memory_order_acquire)) return false;
+    Hire();
+    to_ = to;
+    from_ = from;
+    bytes_ = bytes;
+    const auto pieces = static_cast<int>((bytes + kPieceBytes - 1) / kPieceBytes);
+    unfinished_ = pieces;
+    untaken_ = pieces;
+    untaken_.notify_all();
+    TakePieces();
+    while (unfinished_) std::this_thread::yield();
+    busy_.clear(std::memory_order_release);
+    return true;
+  }
+
+ private:
+  void Hire() {
+    if (hired_) return;
+    hired_ = true;
+    try {
+      for (unsigned i = 1; i < std::min(kMostThreads, std::thread::hardware_concurrency()); ++i)
+        std::thread([this] { Serve(); }).detach();
+    } catch (const std::system_error&) {
+      // Fewer threads only take longer.
+    }
+  }
+
+  [[noreturn]] void Serve() {
+    for (;;) {
+      TakePieces();
+      const auto bedtime = std::chrono::steady_clock::now() + kWakefulTime;
+      while (!untaken_ && std::chrono::steady_clock::now() < bedtime) continue;
+      untaken_.wait(0);
+    }
+  }
+
+  void TakePieces() {
+    for (int left = untaken_; left > 0;) {
+      if (!untaken_.compare_exchange_weak(left, left - 1)) continue;
+      const std::size_t start = (left - 1) * kPieceBytes;
+      std::memcpy(to_ + start, from_ + start, std::min(kPieceBytes, bytes_ - start));
+      --unfinished_;
+      left = untaken_;
+    }
+  }
+
+  std::atomic_flag busy_;
+  bool hired_ = false;
+  std::byte* to_ = nullptr;
+  const std::byte* from_ = nullptr;
+  std::size_t bytes_ = 0;
+  std::atomic<int> untaken_ = 0;
+  std::atomic<int> unfinished_ = 0;
+};
+
+// It has nothing to destroy, so its threads may outlive main.
+constinit Crew crew;
+
+bool Overlap(const void* a, const void* b, std::size_t bytes) {
+  const auto first = reinterpret_cast<std::uintptr_t>(a);
+  const auto second = reinterpret_cast<std::uintptr_t>(b);
+  return std::max(first, second) - std::min(first, second) < bytes;
+}
+
+}  // namespace
+
+void CopyBytes(void* to, const void* from, std::size_t bytes) {
+  if (!bytes || to == from) return;
+  const bool shared =
+      bytes >= kLeastSharedBytes && !Overlap(to, from, bytes) &&
+      crew.Copy(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes);
+  if (!shared) std::memmove(to, from, bytes);
+}
+
+}  // namespace tonnage

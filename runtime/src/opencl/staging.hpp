@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <list>
+#include <span>
+
+#include "opencl/queue.hpp"
+
+namespace tonnage::runtime {
+
+/// Moves ordinary host memory to and from a device through a ring of pinned memory, a piece at a
+/// time, so that the host copies one piece while the bus carries the last. A driver left to itself
+/// does that on one thread, at a tenth of the bus's speed. Not thread-safe.
+///
+/// Its calls wait only when the ring is full. After a failure, drain the queues before the ring or
+/// any memory that was given goes.
+class Staging {
+ public:
+  /// With no ring, transfers go straight to the driver, as suits memory that is itself pinned.
+  explicit Staging(std::span<std::byte> ring = {}) : ring_(ring) {}
+  /// Another ring may only follow Deliver.
+  void Use(std::span<std::byte> ring) { ring_ = ring; }
+
+  /// With `done`, a transfer through the ring has ended on return, and leaves no event.
+  void Upload(Queue& queue, const Buffer& to, std::uint64_t offset, const std::byte* from,
+              std::uint64_t bytes, Event* done = nullptr);
+  void Download(Queue& queue, std::byte* to, const Buffer& from, std::uint64_t offset,
+                std::uint64_t bytes, Event* done = nullptr);
+  /// Hands over what was downloaded through the ring, each piece as it arrives, and empties it.
+  void Deliver();
+
+ private:
+  struct Piece {
+    std::span<std::byte> bytes;
+    std::byte* destination = nullptr;  ///< null for an upload
+    Event moved;
+  };
+
+  /// Room for the next piece of a transfer that has `bytes` to go.
+  Piece& Claim(std::uint64_t bytes);
+  void RetireOldest();
+
+  std::span<std::byte> ring_;
+  std::size_t head_ = 0;
+  std::list<Piece> pieces_;  // oldest first
+};
+
+}  // namespace tonnage::runtime
