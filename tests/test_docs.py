@@ -12,7 +12,7 @@ import small_models
 from PIL import Image
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"^(<!-- not run: [^\n]*\n)?```(\w*)\n(.*?)^```$", re.M | re.S)
 COMMAND = re.compile(r"^((?:\w+=\S+ +)*)(?:\S*bin/)?tonnage (.*?)(?: +#.*)?$", re.M)
 INCLUDE = re.compile(r"^#include .*\n", re.M)

@@ -63,7 +63,7 @@ def check_pip_install(models, device, tmp_path, check_command):
         call(sys.executable, "-m", "venv", venv)
         call(venv / "bin" / "pip", "install", requirement)
         mapped = call(venv / "bin" / "python", "-c", REPORT_MEMORY, device, *models, cwd=tmp_path)
-        for library in ("tonnage", "fmt", "pugixml", "xxhash"):
+        for library in ("tonnage", "fmt", "pugixml", "spdlog", "xxhash"):
             assert re.search(rf"{venv}/\S+/tonnage/lib/lib{library}\.so", mapped)
         check_command(venv / "bin" / "tonnage")
 
@@ -95,7 +95,7 @@ def test_deb(build_dir, tmp_path, check_command):
     call("cpack", "-B", tmp_path, cwd=build_dir)
     (package,) = tmp_path.glob("tonnage_*.deb")
     depends = call("dpkg-deb", "--field", package, "Depends")
-    assert all(name in depends for name in ("opencl-icd", "libfmt", "libpugixml"))
+    assert all(name in depends for name in ("opencl-icd", "libfmt", "libpugixml", "libspdlog"))
     call("dpkg-deb", "--extract", package, tmp_path / "root")
     check_command(tmp_path / "root" / "usr" / "bin" / "tonnage")
 
