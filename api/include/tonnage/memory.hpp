@@ -28,6 +28,8 @@ struct MemoryFigures {
   std::uint64_t peak_bytes = 0;    ///< the true peak of the total
   std::uint64_t device_bytes = 0;  ///< the peak that budgets count
   std::uint64_t host_bytes = 0;    ///< the peak of pinned memory outside budgets
+  /// device_bytes with what the driver adds to it: what the device's free memory falls by.
+  std::uint64_t committed_bytes = 0;
   std::optional<std::uint64_t> budget;
 };
 
@@ -102,6 +104,19 @@ struct MemoryEstimate : MemoryFigures {
   bool fits = true;
   std::uint64_t available_bytes = 0;  ///< the tightest of those limits
   MemoryPlan plan;
+
+  /// The limit that leaves it the least room: a config key such as "MEMORY_BUDGET", or
+  /// "free memory".
+  std::string limit;
+  /// What that limit counts of it: device_bytes for a budget, and committed_bytes for free memory,
+  /// less the shared weights that the device already has.
+  std::uint64_t needed_bytes = 0;
+  std::int64_t headroom_bytes = 0;  ///< what that limit would have left; negative if it is passed
+  std::uint64_t already_shared_bytes = 0;  ///< of its weights, those on the device already
+  /// How bounds were read, and why it is not exact: a sentence each.
+  std::vector<std::string> notes;
+  /// If it does not fit, what would help and why OVER_BUDGET=ADAPT could not: a sentence each.
+  std::vector<std::string> advice;
 };
 
 /// What several networks would hold together.

@@ -64,6 +64,7 @@ void BindReports(nb::module_& module) {
       .def_ro("peak_bytes", &MemoryFigures::peak_bytes)
       .def_ro("device_bytes", &MemoryFigures::device_bytes)
       .def_ro("host_bytes", &MemoryFigures::host_bytes)
+      .def_ro("committed_bytes", &MemoryFigures::committed_bytes)
       .def_ro("budget", &MemoryFigures::budget);
   Record<MemorySnapshot>(module, "MemorySnapshot")
       .def_ro("device", &MemorySnapshot::device)
@@ -73,6 +74,12 @@ void BindReports(nb::module_& module) {
       .def_ro("unbounded_tensors", &MemoryEstimate::unbounded_tensors)
       .def_ro("fits", &MemoryEstimate::fits)
       .def_ro("available_bytes", &MemoryEstimate::available_bytes)
+      .def_ro("limit", &MemoryEstimate::limit)
+      .def_ro("needed_bytes", &MemoryEstimate::needed_bytes)
+      .def_ro("headroom_bytes", &MemoryEstimate::headroom_bytes)
+      .def_ro("already_shared_bytes", &MemoryEstimate::already_shared_bytes)
+      .def_ro("notes", &MemoryEstimate::notes)
+      .def_ro("advice", &MemoryEstimate::advice)
       .def_ro("plan", &MemoryEstimate::plan);
   Record<DeviceEstimate>(module, "DeviceEstimate")
       .def_ro("device", &DeviceEstimate::device)

@@ -51,6 +51,7 @@ class MemoryFigures:
     peak_bytes: int
     device_bytes: int
     host_bytes: int
+    committed_bytes: int
     budget: int | None
 
 class MemorySnapshot:
@@ -62,6 +63,12 @@ class MemoryEstimate(MemoryFigures):
     unbounded_tensors: list[str]
     fits: bool
     available_bytes: int
+    limit: str
+    needed_bytes: int
+    headroom_bytes: int
+    already_shared_bytes: int
+    notes: list[str]
+    advice: list[str]
     plan: MemoryPlan
 
 class DeviceEstimate:

@@ -124,6 +124,7 @@ struct Builder::State {
     if (!entry.contents) throw ValueNeeded(id);
     const bool is_fixed = entry.info.constant && !entry.info.varying;
     read_varying = read_varying || !is_fixed;
+    if (witness) witness->Read(id);
     return *entry.contents;
   }
 
@@ -166,6 +167,7 @@ struct Builder::State {
   std::deque<Node> nodes;
   std::vector<ValueId> inputs;
   Oracle oracle;
+  Witness* witness = nullptr;
 
   std::shared_ptr<const Layer> layer = std::make_shared<const Layer>();
   bool shapes_vary = false;
@@ -217,6 +219,8 @@ void Builder::SetLayer(std::shared_ptr<const Layer> layer, bool shapes_vary) {
 }
 
 void Builder::SetOracle(Oracle oracle) { state_->oracle = std::move(oracle); }
+
+void Builder::SetWitness(Witness* witness) { state_->witness = witness; }
 
 Value Builder::Input(TensorType type, std::optional<Constant> contents) {
   const ValueId id = state_->Append({{std::move(type)}, std::move(contents), -1, kMaxReplayDepth});
@@ -275,10 +279,12 @@ std::vector<Value> Builder::Add(const Op& op, const std::vector<Value>& inputs) 
   }
 
   const auto contents = state_->ContentsOf(op, inputs);
-  if (contents && state_->Folds(op, inputs, types[0])) {
-    return {Const(*contents, state_->Varies(op, inputs))};
-  }
-  return state_->AppendNode(this, op, inputs, std::move(types), contents);
+  std::vector<Value> outputs =
+      contents && state_->Folds(op, inputs, types[0])
+          ? std::vector{Const(*contents, state_->Varies(op, inputs))}
+          : state_->AppendNode(this, op, inputs, std::move(types), contents);
+  if (contents && state_->witness) state_->witness->Computed(op, inputs, outputs[0]);
+  return outputs;
 }
 
 const Node* Builder::Producer(Value value) const {

@@ -70,6 +70,17 @@ class Builder {
   using Oracle = std::function<std::optional<Constant>(ValueId)>;
   void SetOracle(Oracle oracle);
 
+  /// Follows the arithmetic that the host does.
+  struct Witness {
+    virtual ~Witness() = default;
+    /// The host knows `output`, since it knows `inputs`.
+    virtual void Computed(const Op& op, const std::vector<Value>& inputs, Value output) = 0;
+    /// A translator has asked for the contents of a value.
+    virtual void Read(ValueId value) = 0;
+  };
+  /// It must outlive the builder's use.
+  void SetWitness(Witness* witness);
+
   Value Input(TensorType type, std::optional<Constant> contents = {});
   Value Const(Constant constant, bool varying = false);
   /// A constant of the model itself, which never varies.

@@ -124,8 +124,8 @@ Address StageBuilder::AddressOfConstant(const Tensor& tensor) {
   if (!is_new) return entry->second;
 
   const auto* resident = options_.resident_weights;
-  const bool is_latecomer =
-      resident && !resident->contains(constant.Key()) && !constant.ReadsFile();
+  const bool is_latecomer = resident && !resident->contains(constant.Key()) &&
+                            (options_.uploads_late_weights || !constant.ReadsFile());
   if (tensor.varying || is_latecomer) {
     const int storage = Allocate(constant.type().type, constant.type().shape, false).storage;
     entry->second = {Space::kArena, storage};

@@ -27,6 +27,8 @@ struct CompileOptions {
   /// For a stage compiled after loading: the keys of the weights on the device. A constant that is
   /// not among them and reads no file is uploaded to the arena, so new shapes add no weights.
   const std::unordered_set<std::uint64_t>* resident_weights = nullptr;
+  /// Whether those that do read a file are uploaded too, so that the stage adds no weight at all.
+  bool uploads_late_weights = false;
   /// The size of an arena that exists already. The planner tries hard to stay within it.
   std::uint64_t arena_capacity = 0;
 };

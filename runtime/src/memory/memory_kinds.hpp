@@ -49,6 +49,8 @@ struct Block {
   std::array<std::uint64_t, kPurposeNames.size()> bytes{};
   /// Whether it takes the room that a load keeps for its requests.
   bool for_request = false;
+  /// What the driver takes beyond its size. The ledger fills it in, for its tallies.
+  std::uint64_t rounding = 0;
 };
 
 }  // namespace tonnage::runtime
