@@ -52,6 +52,8 @@ kernel void suppress(SUPPRESS_PARAMETERS) {
   global int *const heap = POINTER(alive) + list * count;
   global int *const chosen = POINTER(out) + list * max_kept;
 
+  // PoCL 7.1 miscompiles the heap if the places that are left over are filled last.
+  for (int i = 0; i < max_kept; ++i) chosen[i] = -1;
   int size = 0;
   for (int box = 0; box < count; ++box) {
     if (IS_ELIGIBLE(CANDIDATE(box))) heap[size++] = box;
@@ -68,7 +70,6 @@ kernel void suppress(SUPPRESS_PARAMETERS) {
     while (i < kept && !overlaps(load_box(PASS(boxes), first_box + chosen[i]), corners, limit)) ++i;
     if (i == kept) chosen[kept++] = box;
   }
-  while (kept < max_kept) chosen[kept++] = -1;
 }
 
 #else
