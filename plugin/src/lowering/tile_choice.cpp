@@ -22,8 +22,7 @@ std::string Obstacle(const runtime::DeviceInfo& device, const TileDemand& demand
     return fmt::format("it needs work-groups of {}, and the device allows {}", demand.group_size,
                        device.max_work_group_size);
   }
-  // Drivers keep a few bytes for themselves, so a kernel cannot have quite all of it.
-  if (static_cast<std::uint64_t>(demand.local_memory) >= device.local_memory) {
+  if (!HoldsLocally(device, demand.local_memory)) {
     return fmt::format("it needs {} bytes of local memory, and the device has under {}",
                        demand.local_memory, device.local_memory);
   }
@@ -56,6 +55,11 @@ std::string Describe(const Sizes& sizes) {
 }
 
 }  // namespace
+
+bool HoldsLocally(const runtime::DeviceInfo& device, std::int64_t bytes) {
+  // Drivers keep a few bytes for themselves, so a kernel cannot have quite all of it.
+  return static_cast<std::uint64_t>(bytes) < device.local_memory;
+}
 
 bool TileChoice::Exists(const Lowering& lowering, std::string_view kernel, const Demand& demand) {
   return std::ranges::any_of(TilesOf(kernel), [&](const Tile& tile) {

@@ -17,6 +17,9 @@ struct TileDemand {
   std::string_view broken_rule;  ///< why the kernel cannot be built so, if it cannot
 };
 
+/// Whether a kernel may declare so much local memory.
+bool HoldsLocally(const runtime::DeviceInfo& device, std::int64_t bytes);
+
 /// Picks a kernel's sizes for one problem. The strongest source wins: the config's tuning, then
 /// the defaults shipped for this device and shape, then the known tile of least estimated time.
 class TileChoice {

@@ -9,20 +9,28 @@ namespace {
 
 constexpr std::int64_t kMostGroupsAcross = 65535;
 constexpr std::int64_t kTiledKeys = 32;
+constexpr std::int64_t kPartOfAHead = 64;
+
+/// What a kernel's resources depend on, beside its sizes.
+struct Load {
+  std::int64_t head_size;
+  std::int64_t keys;
+  const runtime::DeviceInfo* device;
+};
 
 struct Kernel {
   std::string_view entry;
   std::vector<std::string_view> files;  ///< the last holds the entry
   std::int64_t width;                   ///< of its loads, in elements
-  TileDemand (*resources)(const Sizes&, std::int64_t head_size, std::int64_t keys);
+  TileDemand (*resources)(const Sizes&, const Load&);
 };
 
-TileDemand MmaResources(const Sizes& sizes, std::int64_t head_size, std::int64_t keys) {
+TileDemand MmaResources(const Sizes& sizes, const Load& load) {
   const std::int64_t tile_queries = sizes.at("tile_queries"), tile_keys = sizes.at("tile_keys");
   TileDemand demand;
-  demand.steps = CeilDiv(keys, tile_keys);
+  demand.steps = CeilDiv(load.keys, tile_keys);
   demand.group_size = 2 * tile_queries;
-  demand.local_memory = (tile_queries + 4 * tile_keys) * (2 * RoundUp(head_size, 16) + 16);
+  demand.local_memory = (tile_queries + 4 * tile_keys) * (2 * RoundUp(load.head_size, 16) + 16);
   demand.resident = CeilDiv(384, demand.group_size);
   if (tile_queries % 16 != 0 || tile_keys % 16 != 0 || std::max(tile_queries, tile_keys) > 128) {
     demand.broken_rule = "tile_queries and tile_keys must be multiples of 16, up to 128";
@@ -30,14 +38,14 @@ TileDemand MmaResources(const Sizes& sizes, std::int64_t head_size, std::int64_t
   return demand;
 }
 
-TileDemand WgmmaResources(const Sizes& sizes, std::int64_t head_size, std::int64_t keys) {
+TileDemand WgmmaResources(const Sizes& sizes, const Load& load) {
   constexpr std::int64_t kLocalMemoryInAUnit = 228 << 10;
   constexpr std::int64_t kOtherRegisters = 32;  // beside the scores and the sums
   const std::int64_t tile_queries = sizes.at("tile_queries"), tile_keys = sizes.at("tile_keys");
-  TileDemand demand = MmaResources(sizes, head_size, keys);
-  demand.local_memory = (tile_queries + 4 * tile_keys) * 2 * head_size;
+  TileDemand demand = MmaResources(sizes, load);
+  demand.local_memory = (tile_queries + 4 * tile_keys) * 2 * load.head_size;
   demand.resident = sizes.at("resident");
-  const std::int64_t registers = (tile_keys + head_size) / 2 + kOtherRegisters;
+  const std::int64_t registers = (tile_keys + load.head_size) / 2 + kOtherRegisters;
   if (tile_queries % 64 != 0) {
     demand.broken_rule = "tile_queries must be 64 or 128";
   } else if (demand.resident * demand.group_size * registers > kRegistersInAUnit ||
@@ -47,14 +55,27 @@ TileDemand WgmmaResources(const Sizes& sizes, std::int64_t head_size, std::int64
   return demand;
 }
 
-TileDemand TiledResources(const Sizes& sizes, std::int64_t head_size, std::int64_t keys) {
+/// With `span` elements of each key and value there at a time.
+std::int64_t TiledLocalMemory(const Sizes& sizes, std::int64_t head_size, std::int64_t span) {
+  const std::int64_t query_quads = (head_size / 4 | 1) + kTiledKeys / 4 + 3;
+  const std::int64_t key_quads = (span < head_size ? 1 : 2) * (span / 4 | 1);
+  return 16 * (sizes.at("tile_queries") * query_quads + kTiledKeys * key_quads);
+}
+
+/// The whole head if it fits, since each part takes two barriers.
+std::int64_t TiledSpan(const Sizes& sizes, const Load& load) {
+  const auto whole = TiledLocalMemory(sizes, load.head_size, load.head_size);
+  return HoldsLocally(*load.device, whole) ? load.head_size
+                                           : std::min(load.head_size, kPartOfAHead);
+}
+
+TileDemand TiledResources(const Sizes& sizes, const Load& load) {
   const std::int64_t tile_queries = sizes.at("tile_queries"),
                      item_queries = sizes.at("item_queries");
   TileDemand demand;
-  demand.steps = CeilDiv(keys, kTiledKeys);
+  demand.steps = CeilDiv(load.keys, kTiledKeys);
   demand.group_size = 8 * CeilDiv(tile_queries, item_queries);
-  const std::int64_t operand_quads = (tile_queries + 2 * kTiledKeys) * (head_size / 4 | 1);
-  demand.local_memory = 16 * (operand_quads + tile_queries * (kTiledKeys / 4 + 3));
+  demand.local_memory = TiledLocalMemory(sizes, load.head_size, TiledSpan(sizes, load));
   demand.resident = 4;
   if (tile_queries % item_queries != 0 || item_queries > 8) {
     demand.broken_rule = "item_queries must be at most 8, and divide tile_queries";
@@ -83,9 +104,15 @@ Shape NominalExtents(const Lowering& lowering, const AttentionProblem& problem) 
   return {q[0], q[1], q[2], problem.k.shape[2]};
 }
 
-TileChoice::Demand DemandOf(const Kernel& kernel, const Shape& extents, std::int64_t head_size) {
-  return [=](const Sizes& sizes) {
-    TileDemand demand = kernel.resources(sizes, head_size, extents[3]);
+Load LoadOf(const Lowering& lowering, const AttentionProblem& problem) {
+  return {problem.q.shape[3], NominalExtents(lowering, problem)[3], &lowering.device()};
+}
+
+TileChoice::Demand DemandOf(const Kernel& kernel, const Lowering& lowering,
+                            const AttentionProblem& problem) {
+  return [&kernel, load = LoadOf(lowering, problem),
+          extents = NominalExtents(lowering, problem)](const Sizes& sizes) {
+    TileDemand demand = kernel.resources(sizes, load);
     demand.tiles = extents[0] * extents[1] * CeilDiv(extents[2], sizes.at("tile_queries"));
     return demand;
   };
@@ -100,8 +127,7 @@ bool CanRun(const Kernel& kernel, const Lowering& lowering, const AttentionProbl
          std::max(problem.q.shape[0], problem.q.shape[1]) <= kMostGroupsAcross &&
          std::ranges::all_of(std::array{&problem.q, &problem.k, &problem.v, &problem.out, mask},
                              indexable) &&
-         TileChoice::Exists(lowering, kernel.entry,
-                            DemandOf(kernel, NominalExtents(lowering, problem), head_size));
+         TileChoice::Exists(lowering, kernel.entry, DemandOf(kernel, lowering, problem));
 }
 
 /// Copies the operands whose rows do not suit the kernel's loads.
@@ -115,7 +141,7 @@ AttentionProblem Aligned(const Kernel& kernel, Lowering& lowering, AttentionProb
 KernelCall Call(const Kernel& kernel, const Lowering& lowering, const AttentionProblem& problem) {
   const Shape& shape = problem.q.shape;
   const Shape extents = NominalExtents(lowering, problem);
-  const auto demand = DemandOf(kernel, extents, shape[3]);
+  const auto demand = DemandOf(kernel, lowering, problem);
   const TileChoice choice(
       lowering, kernel.entry,
       fmt::format("{}x{}x{}x{}", extents[0] * extents[1], extents[2], extents[3], shape[3]),
@@ -125,6 +151,8 @@ KernelCall Call(const Kernel& kernel, const Lowering& lowering, const AttentionP
   call.Include("attention_arguments.h").Include("gpu_attention.cl");
   for (const std::string_view file : kernel.files) call.Include(file);
   choice.AddTo(call);
+  if (&kernel == &kTiledKernel)
+    call.Define("SPAN", TiledSpan(choice.sizes(), LoadOf(lowering, problem)) / 4);
   const Tensor mask = problem.mask.value_or(problem.out);
   call.Buffer("q", problem.q)
       .Buffer("k", problem.k)
