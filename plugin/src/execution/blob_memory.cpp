@@ -6,8 +6,8 @@ namespace tonnage::plugin {
 
 void BufferMemory::Read(void* to, std::size_t bytes) {
   if (!bytes) return;
-  if (buffer_->host()) {
-    CopyBytes(to, buffer_->host(), bytes);
+  if (OnHost()) {
+    CopyBytes(to, OnHost(), bytes);
   } else {
     buffer_->engine().service_queue().ReadNow(to, *buffer_, 0, bytes);
   }
@@ -15,8 +15,8 @@ void BufferMemory::Read(void* to, std::size_t bytes) {
 
 void BufferMemory::Write(const void* from, std::size_t bytes) {
   if (!bytes) return;
-  if (buffer_->host()) {
-    CopyBytes(buffer_->host(), from, bytes);
+  if (OnHost()) {
+    CopyBytes(OnHost(), from, bytes);
   } else {
     runtime::Queue& queue = buffer_->engine().service_queue();
     queue.WriteNow(*buffer_, 0, from, bytes);

@@ -11,7 +11,7 @@ class BufferMemory final : public BlobMemory {
   BufferMemory(runtime::BufferPtr buffer, bool on_device)
       : buffer_(std::move(buffer)), on_device_(on_device) {}
 
-  void* data() override { return buffer_ && !on_device_ ? buffer_->host() : nullptr; }
+  void* data() override { return buffer_ && !on_device_ ? buffer_->backing() : nullptr; }
   bool on_device() const override { return on_device_; }
   void Read(void* to, std::size_t bytes) override;
   void Write(const void* from, std::size_t bytes) override;
@@ -19,6 +19,9 @@ class BufferMemory final : public BlobMemory {
   const runtime::BufferPtr& buffer() const { return buffer_; }
 
  private:
+  /// Where the tensor's value is, or null if only the driver can reach it.
+  std::byte* OnHost() const { return on_device_ ? buffer_->host() : buffer_->backing(); }
+
   const runtime::BufferPtr buffer_;
   const bool on_device_;
 };

@@ -100,7 +100,7 @@ runtime::Staging& PortTransfers::StagingFor(const Port& port, const Blob& blob) 
   if (!port.is_held) return stream_staging_;
   // The caller's tensor has taken the place of the request's pinned one, which is then free to use,
   // unless someone still holds it.
-  if (port.own.use_count() > 1) return no_staging_;
+  if (!IsPinned(*port.own) || port.own.use_count() > 1) return no_staging_;
   return port_stagings_.emplace_back(std::span(port.own->data<std::byte>(), port.own->byteSize()));
 }
 

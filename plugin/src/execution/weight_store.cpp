@@ -71,9 +71,13 @@ std::vector<BufferPtr> UploadBlocks(runtime::Engine& engine, const runtime::Acco
   for (const WeightBlock& block : blocks) {
     buffers.push_back(
         std::make_shared<runtime::Buffer>(engine, account, BlockOf(engine, block), reservation));
-    destinations.push_back({&block, buffers.back()->host(), buffers.back().get()});
+    destinations.push_back({&block, buffers.back()->backing(), buffers.back().get()});
   }
   Fill(destinations, callback);
+  for (const BufferPtr& buffer : buffers) {
+    if (buffer->backing() != buffer->host())
+      engine.service_queue().WriteNow(*buffer, 0, buffer->backing(), buffer->size());
+  }
   // A blocking write frees its source, but need not have reached the other queues' view.
   engine.service_queue().Finish();
   return buffers;

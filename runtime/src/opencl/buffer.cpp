@@ -118,7 +118,7 @@ void Buffer::AllocateUsm() {
   }
 }
 
-// A CPU driver computes in the pages that it is given, so the host needs no copy and no mapping.
+// A CPU driver computes in the pages that it is given, so the host needs no second copy.
 void Buffer::AllocateOnHost() {
   auto pages = std::make_unique<Pages>(size());
   cl_int status = CL_SUCCESS;
@@ -127,7 +127,7 @@ void Buffer::AllocateOnHost() {
   CheckAllocation(status, size());
   const auto unmap = [](cl_mem, void* data) { delete static_cast<Pages*>(data); };
   CheckAllocation(Cl().clSetMemObjectDestructorCallback(memory.get(), unmap, pages.get()), size());
-  host_ = static_cast<std::byte*>(pages.release()->start);
+  pages_ = static_cast<std::byte*>(pages.release()->start);
   memory_ = std::move(memory);
 }
 

@@ -32,6 +32,10 @@ class Buffer {
   Engine& engine() const { return engine_; }
   /// Where the host reads and writes the bytes while no command uses them, or null.
   std::byte* host() const { return host_; }
+  /// The host memory behind the buffer, or null. Unless it is also `host()`, the driver may keep a
+  /// copy, so only a Queue::Write from these very bytes, or a Read into them, makes the two agree.
+  /// OpenCL allows that in place of a mapping, and a driver that keeps no copy moves nothing.
+  std::byte* backing() const { return host_ ? host_ : pages_; }
 
   /// Exactly one of these is set.
   _cl_mem* memory() const { return memory_.get(); }
@@ -53,6 +57,7 @@ class Buffer {
   Handle<_cl_mem> memory_;
   std::byte* usm_ = nullptr;
   std::byte* host_ = nullptr;
+  std::byte* pages_ = nullptr;
   bool mapped_ = false;
   Reservation* heir_ = nullptr;
 };
