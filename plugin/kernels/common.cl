@@ -1,7 +1,8 @@
 // Comes before every kernel: typed access to buffers, and the float vector `real`.
 //
-// The host defines name_TYPE for each BUFFER(name), as an element type such as f16, and NVIDIA or
-// CPU_DEVICE where they apply. A kernel's WIDTH, 1 by default, is the length of `real`.
+// The host defines name_TYPE for each BUFFER(name), as an element type such as f16, and where they
+// apply CPU_DEVICE, APPROXIMATE_DIVISION, or NVIDIA for that vendor's own compiler, which has inline
+// PTX. A kernel's WIDTH, 1 by default, is the length of `real`.
 
 #define CAT_(a, b) a##b
 #define CAT(a, b) CAT_(a, b)
@@ -122,6 +123,21 @@ INLINE ushort to_bf16(float value) {
   }
 SHORT_FLOAT_TYPE(f16)
 SHORT_FLOAT_TYPE(bf16)
+
+// The nearest float to a / b, for quotients that may decide an integer.
+#ifdef APPROXIMATE_DIVISION
+// An fma gives the remainder exactly, unless it underflows.
+INLINE float exact_quotient(float a, float b) {
+  const float rough = 1.0f / b;
+  const float inverse = fma(fma(-b, rough, 1.0f), rough, rough);
+  float q = a * inverse;
+  q = fma(fma(-b, q, a), inverse, q);
+  q = fma(fma(-b, q, a), inverse, q);
+  return isnormal(q) && isnormal(inverse) && fabs(a) > 0x1p-100f ? q : a / b;
+}
+#else
+INLINE float exact_quotient(float a, float b) { return a / b; }
+#endif
 
 #ifndef WIDTH
 #define WIDTH 1

@@ -33,6 +33,16 @@ INLINE real fast_exp(real x) { return exp(x); }
 INLINE real fast_recip(real x) { return 1.0f / x; }
 #endif
 
+INLINE real exact_quotients(real a, real b) {
+#ifdef APPROXIMATE_DIVISION
+  real_lanes top = {a}, bottom = {b};
+  FOR_LANES top.at[lane] = exact_quotient(top.at[lane], bottom.at[lane]);
+  return top.all;
+#else
+  return a / b;
+#endif
+}
+
 // Floats from 2^23 on are whole, so adding that much rounds.
 INLINE real fast_rint(real x) {
 #ifdef CPU_DEVICE

@@ -38,7 +38,7 @@ kernel void roi_align(BUFFER(in), BUFFER(regions), BUFFER(images), BUFFER(out), 
   const float2 corner = (float2)(LOAD(regions, 4 * region), LOAD(regions, 4 * region + 1));
   float2 extent = (float2)(LOAD(regions, 4 * region + 2), LOAD(regions, 4 * region + 3)) - corner;
   if (at_least_one_pixel) extent = fmax(extent, 1.0f);
-  const float2 bin = extent / (float2)(out_width, out_height);
+  const float2 bin = (float2)(exact_quotient(extent.x, out_width), exact_quotient(extent.y, out_height));
   const float2 start = corner + bin * (float2)(place - line * out_width, line - region * out_height);
   const int columns = sample_count(samples, bin.x, width);
   const int rows = image < 0 || image >= batch ? 0 : sample_count(samples, bin.y, height);

@@ -42,11 +42,7 @@ void ResolveAddresses(Launch& launch, const StorageTable& storages) {
 
 Program ForDevice(Program program, const runtime::DeviceInfo& device) {
   if (!device.is_gpu) program.defines += "#define CPU_DEVICE 1\n";
-  if (device.vendor == runtime::Vendor::kNvidia) {
-    program.defines += "#define NVIDIA 1\n";
-    // An approximate quotient can round to the wrong integer in a quantisation.
-    program.options += " -cl-fp32-correctly-rounded-divide-sqrt";
-  }
+  if (device.compute_capability) program.defines += "#define NVIDIA 1\n";
   std::string identity = program.defines + program.options + (program.needs_sm90a ? "+" : "-");
   for (const std::string_view file : program.files) identity += file;
   program.hash = XXH3_64bits(identity.data(), identity.size());

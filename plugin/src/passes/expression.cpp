@@ -18,7 +18,7 @@ struct Row {
   Function function;
   std::string_view floats;
   std::string_view integers = {};
-  std::string_view reals = {};  ///< from math.cl, where it has a faster form for f32
+  std::string_view reals = {};  ///< from math.cl, where it has a better form for f32
 };
 
 constexpr Row kTable[] = {
@@ -60,7 +60,7 @@ constexpr Row kTable[] = {
     {kSub, "A - B", "A - B"},
     {kMul, "A * B", "A * B"},
     // The lowest integer over -1 traps on a CPU.
-    {kDiv, "A / B", "B == 0 ? 0 : B < 0 && B == (T)-1 ? -A : A / B"},
+    {kDiv, "A / B", "B == 0 ? 0 : B < 0 && B == (T)-1 ? -A : A / B", "exact_quotients(A, B)"},
     {kMod, "fmod(A, B) + (fmod(A, B) * sign(B) < (T)0 ? B : (T)0)",
      "B == 0 || (B < 0 && B == (T)-1) ? 0 : A % B + (A % B && (A < 0) != (B < 0) ? B : 0)"},
     {kRem, "fmod(A, B)", "B == 0 || (B < 0 && B == (T)-1) ? 0 : A % B"},

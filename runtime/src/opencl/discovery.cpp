@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "opencl/driver.hpp"
 #include "opencl/engine.hpp"
@@ -28,6 +29,13 @@ std::uint64_t NvidiaLocalMemory(int compute_capability, std::uint64_t reported) 
   return compute_capability == 90 ? std::uint64_t{227} << 10 : reported;
 }
 
+/// Work-groups may lie along either of the first two dimensions, which have limits of their own.
+size_t LargestGroup(cl_device_id device) {
+  const size_t items = QueryDevice<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE).value_or(1);
+  const auto along = QueryDevice<std::array<size_t, 3>>(device, CL_DEVICE_MAX_WORK_ITEM_SIZES);
+  return along ? std::min({items, (*along)[0], (*along)[1]}) : items;
+}
+
 DeviceInfo Describe(cl_device_id device, bool is_gpu) {
   const auto wide = [&](cl_device_info key) {
     return QueryDevice<cl_ulong>(device, key).value_or(0);
@@ -53,12 +61,13 @@ DeviceInfo Describe(cl_device_id device, bool is_gpu) {
   info.max_allocation = wide(CL_DEVICE_MAX_MEM_ALLOC_SIZE);
   info.local_memory = wide(CL_DEVICE_LOCAL_MEM_SIZE);
   info.compute_units = std::max(1, narrow(CL_DEVICE_MAX_COMPUTE_UNITS));
-  info.max_work_group_size =
-      static_cast<int>(QueryDevice<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE).value_or(1));
+  info.max_work_group_size = static_cast<int>(LargestGroup(device));
   info.float_vector_width = std::max(1, narrow(CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT));
   info.has_f64 = has("cl_khr_fp64");
   info.gains_from_f16 = is_gpu && has("cl_khr_fp16");
-  if (has("cl_nv_device_attribute_query")) {
+  // Other drivers for NVIDIA's cards give the vendor's name, and some its attributes, but they do
+  // not have its compiler, with inline PTX and the larger local memory.
+  if (has("cl_nv_device_attribute_query") && has("cl_nv_compiler_options")) {
     info.compute_capability =
         10 * narrow(kComputeCapabilityMajorNv) + narrow(kComputeCapabilityMinorNv);
     info.local_memory = NvidiaLocalMemory(info.compute_capability, info.local_memory);

@@ -18,7 +18,8 @@
   X(clGetEventProfilingInfo) X(clGetExtensionFunctionAddressForPlatform) X(clGetPlatformIDs)      \
   X(clGetProgramBuildInfo) X(clGetProgramInfo) X(clReleaseCommandQueue) X(clReleaseContext)       \
   X(clReleaseEvent) X(clReleaseKernel) X(clReleaseMemObject) X(clReleaseProgram)                  \
-  X(clSetKernelArg) X(clSetMemObjectDestructorCallback) X(clWaitForEvents)
+  X(clSetKernelArg) X(clSetMemObjectDestructorCallback) X(clWaitForEvents)                        \
+  X(clGetKernelWorkGroupInfo)
 // clang-format on
 
 namespace tonnage::runtime {

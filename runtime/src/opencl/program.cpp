@@ -44,6 +44,15 @@ ProgramPtr Compile(Engine& engine, Handle<_cl_program> program, const std::strin
   return program;
 }
 
+/// OpenCL lets a quotient be 2.5 ulp off, which can make a floor or a quantisation give the wrong
+/// integer. Where the driver has nothing better, common.cl corrects those quotients itself.
+const char* DivisionOption(const Engine& engine) {
+  const auto abilities =
+      QueryDevice<cl_device_fp_config>(engine.device(), CL_DEVICE_SINGLE_FP_CONFIG).value_or(0);
+  return abilities & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT ? " -cl-fp32-correctly-rounded-divide-sqrt"
+                                                         : " -DAPPROXIMATE_DIVISION";
+}
+
 ProgramPtr FromSource(Engine& engine, const ProgramSource& source) {
   const char* text = source.text.c_str();
   cl_int status = CL_SUCCESS;
@@ -51,7 +60,7 @@ ProgramPtr FromSource(Engine& engine, const ProgramSource& source) {
       Cl().clCreateProgramWithSource(engine.context(), 1, &text, nullptr, &status));
   Check(status, "create a program");
   // PoCL prints a count of its warnings on the application's standard error.
-  return Compile(engine, std::move(program), source.options + " -w");
+  return Compile(engine, std::move(program), source.options + DivisionOption(engine) + " -w");
 }
 
 ProgramPtr FromBinary(Engine& engine, const std::string& binary) {
@@ -116,9 +125,9 @@ std::string RetargetToSm90a(std::string ptx) {
 
 ProgramPtr ProgramCache::Get(const ProgramSource& source, const std::string& directory) {
   const DeviceInfo& device = engine_.info();
-  const std::string key =
-      Fingerprint(fmt::format("{}\n{}\n{}\n{}\n{}", device.name, device.driver,
-                              source.retarget_sm90a, source.options, source.text));
+  const std::string key = Fingerprint(
+      fmt::format("{}\n{}\n{}\n{}\n{}", device.name, device.driver, source.retarget_sm90a,
+                  source.options + DivisionOption(engine_), source.text));
   // With the directory in the name, a second one is filled too.
   const std::string name = key + directory;
   std::unique_lock lock(mutex_);
@@ -182,6 +191,14 @@ Kernel::Kernel(Engine& engine, ProgramPtr program, const std::string& name)
   cl_int status = CL_SUCCESS;
   kernel_.reset(Cl().clCreateKernel(program_.get(), name.c_str(), &status));
   if (status != CL_SUCCESS) ThrowStatus(status, "create the kernel " + name);
+}
+
+std::size_t Kernel::LargestGroup() const {
+  size_t items = 0;
+  Check(Cl().clGetKernelWorkGroupInfo(handle(), engine_->device(), CL_KERNEL_WORK_GROUP_SIZE,
+                                      sizeof items, &items, nullptr),
+        "report a kernel's largest work-group");
+  return items;
 }
 
 void Kernel::SetBuffer(unsigned index, const Buffer* buffer) {

@@ -57,6 +57,8 @@ class Kernel {
  public:
   Kernel(Engine& engine, ProgramPtr program, const std::string& name);
 
+  /// What the driver says, which may be less than the device allows other kernels.
+  std::size_t LargestGroup() const;
   /// Null passes a null pointer.
   void SetBuffer(unsigned index, const Buffer* buffer);
   void SetBytes(unsigned index, const void* value, std::size_t size);
