@@ -31,7 +31,7 @@ WARM_UP_LENGTHS = (1, 2, 3, 5, 8, 13, 32, 100, LONGEST)
 
 
 def write_sparse_model(folder: Path) -> Path:
-    """A chain of matrix products, whose weights are a file of holes."""
+    """Matrix products in a row, whose weights are a file of holes."""
     size = SPARSE_WIDTH**2 * 4
     count = -(-SPARSE_BYTES // size)
     layers: list[str] = []

@@ -38,7 +38,7 @@ class Node(NamedTuple):
     inputs: list[int]
 
 
-def elementwise_chain(size: int) -> Iterator[Node]:
+def elementwise_run(size: int) -> Iterator[Node]:
     for last in range(size):
         yield Node("Add", [last, 0]) if last % 2 else Node("Tanh", [last])
 
@@ -75,7 +75,7 @@ def growing_concatenation(size: int) -> Iterator[Node]:
     yield from (Node("Concat", [last, 0]) for last in range(size))
 
 
-FORMS = [elementwise_chain, residual_blocks, wide_fan, long_skips, random_skips]
+FORMS = [elementwise_run, residual_blocks, wide_fan, long_skips, random_skips]
 FORMS.append(growing_concatenation)
 
 
