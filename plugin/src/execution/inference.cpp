@@ -88,8 +88,7 @@ class Inference {
   void Enter(const std::string& key, const Compile& compile) {
     stage_ = network_.stages().Find(key);
     if (stage_) return;
-    stage_ = network_.LoadStage(
-        std::make_shared<const StageNode>(compile(network_.LateCompiler(stream_.scratch))));
+    stage_ = network_.LoadLateStage(stream_.scratch, compile);
     // The cache would keep new weights even if this inference failed.
     if (stage_->has_late_weights || !stream_.scratch.Covers(stage_->scratch)) {
       to_keep_.push_back(stage_);

@@ -1,9 +1,11 @@
 #include "execution/kernel_table.hpp"
 
+#include <bit>
 #include <chrono>
 #include <unordered_set>
 
 #include "base/parallel.hpp"
+#include "execution/group_limit.hpp"
 #include "execution/progress.hpp"
 #include "tonnage/error.hpp"
 
@@ -123,7 +125,37 @@ std::vector<ReadyLaunch> KernelTable::Prepare(const Stage& stage) {
     const std::lock_guard lock(mutex_);
     ready.kernel = kernels_.try_emplace(key, kernels_.size()).first->second;
   }
+  CheckGroups(launches);
   return launches;
+}
+
+std::size_t KernelTable::LargestGroup(const ReadyLaunch& ready) {
+  const std::pair key(ready.launch->program->hash, ready.launch->entry);
+  const std::lock_guard lock(mutex_);
+  if (const auto known = largest_groups_.find(key); known != largest_groups_.end())
+    return known->second;
+  const std::size_t largest = runtime::Kernel(engine_, ready.program, key.second).LargestGroup();
+  return largest_groups_[key] = std::max<std::size_t>(largest, 1);
+}
+
+void KernelTable::CheckGroups(const std::vector<ReadyLaunch>& launches) {
+  // NVIDIA's driver answers 256 for kernels that it runs with more.
+  if (engine_.info().compute_capability) return;
+  std::optional<GroupTooLarge> worst;
+  for (const ReadyLaunch& ready : launches) {
+    if (!ready.launch) continue;
+    const auto [x, y, z] = ready.launch->local;
+    if (x * y * z == 1) continue;
+    const std::size_t largest = LargestGroup(ready);
+    const auto power_of_two = static_cast<int>(std::bit_floor(largest));
+    if (x * y * z <= largest || (worst && worst->largest_group <= power_of_two)) continue;
+    worst.emplace(fmt::format("{} runs the kernel {} in work-groups of at most {}, not {}",
+                              engine_.info().id, ready.launch->entry, largest, x * y * z));
+    worst->largest_group = power_of_two;
+  }
+  if (!worst) return;
+  plan_.settings.log.Info("{}", worst->what());
+  throw std::move(*worst);
 }
 
 }  // namespace tonnage::plugin

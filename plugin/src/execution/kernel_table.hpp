@@ -31,7 +31,7 @@ class KernelTable {
 
   /// Builds the stages' programs in parallel.
   void Build(const std::vector<const Stage*>& stages, const ProgressCallback& callback);
-  /// One entry a step.
+  /// One entry a step. Throws GroupTooLarge.
   std::vector<ReadyLaunch> Prepare(const Stage& stage);
   /// Null if the stage runs step by step, as it does where the program does not build.
   runtime::ProgramPtr MergedProgram(const Stage& stage) const;
@@ -47,11 +47,15 @@ class KernelTable {
     return Get(*launch.program, launch.entry, launch.fallback_kernel);
   }
 
+  std::size_t LargestGroup(const ReadyLaunch& ready);
+  void CheckGroups(const std::vector<ReadyLaunch>& launches);
+
   runtime::Engine& engine_;
   const NetworkPlan& plan_;
   Warnings& warnings_;
   mutable std::mutex mutex_;
   std::unordered_map<std::uint64_t, runtime::ProgramPtr> programs_;
+  std::map<std::pair<std::uint64_t, std::string>, std::size_t> largest_groups_;
   std::map<std::tuple<std::uint64_t, std::string, int>, std::size_t> kernels_;
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "execution/group_limit.hpp"
 #include "execution/network.hpp"
 #include "execution/progress.hpp"
 #include "graph/translation.hpp"
@@ -80,7 +81,11 @@ std::shared_ptr<IExecutableNetwork> LoadNetwork(const std::shared_ptr<const grap
   if (settings.given.contains("DEVICE_MEMORY_BUDGET"))
     change.emplace(target.engine->ledger(), settings.device_budget);
   try {
-    auto network = PlanAndLoad(model, target, settings, callback);
+    auto network = WithinGroupLimits(target.info.max_work_group_size, [&](int largest_group) {
+      Target limited = target;
+      limited.info.max_work_group_size = largest_group;
+      return PlanAndLoad(model, limited, settings, callback);
+    });
     if (change) change->Keep();
     return network;
   } catch (const std::bad_alloc&) {

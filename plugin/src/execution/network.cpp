@@ -1,8 +1,11 @@
 #include "execution/network.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
+#include "execution/group_limit.hpp"
 #include "execution/metrics.hpp"
 #include "execution/request.hpp"
 #include "graph/ports.hpp"
@@ -34,6 +37,7 @@ Network::Network(runtime::Engine& engine, NetworkPlan plan, const ProgressCallba
   for (const StageNodePtr& node : plan_.tree.nodes)
     stages_.Pin(loaded.emplace_back(LoadStage(node)));
   streams_.Load(loaded, reservation);
+  WarnOfSmallGroups(plan_.device().max_work_group_size);
 
   const Log& log = plan_.settings.log;
   log.Info("'{}' is loaded on {} in {}, and needs {}", SourceModel().name, engine.info().id,
@@ -42,9 +46,24 @@ Network::Network(runtime::Engine& engine, NetworkPlan plan, const ProgressCallba
     log.Info("'{}': {}", SourceModel().name, adaptation);
 }
 
-StageCompiler Network::LateCompiler(const Scratch& scratch) const {
+void Network::WarnOfSmallGroups(int largest_group) {
+  if (largest_group == engine_.info().max_work_group_size) return;
+  warnings_.Add("work-groups",
+                fmt::format("The driver of {} limits a kernel to work-groups of {}, so the kernels "
+                            "differ from those of an estimate, and may be slower",
+                            engine_.info().id, largest_group));
+}
+
+LoadedStagePtr Network::LoadLateStage(
+    const Scratch& scratch, const std::function<StageNode(const StageCompiler&)>& compile) {
   const runtime::Buffer* arena = scratch.At({Slot::Kind::kArena, 0});
-  return plan_.compiler.AfterLoading(weights_.keys(), arena ? arena->size() : 0);
+  StageCompiler compiler = plan_.compiler.AfterLoading(weights_.keys(), arena ? arena->size() : 0);
+  return WithinGroupLimits(compiler.device().max_work_group_size, [&](int largest_group) {
+    compiler.LimitGroups(largest_group);
+    LoadedStagePtr stage = LoadStage(std::make_shared<const StageNode>(compile(compiler)));
+    WarnOfSmallGroups(largest_group);
+    return stage;
+  });
 }
 
 LoadedStagePtr Network::LoadStage(StageNodePtr node) {

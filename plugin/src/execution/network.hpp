@@ -23,10 +23,9 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   const graph::Model& SourceModel() const override { return plan_.compiler.model(); }
   const Config& GivenConfig() const override { return plan_.settings.given; }
 
-  /// The compiler for a stage that the load did not foresee.
-  StageCompiler LateCompiler(const Scratch& scratch) const;
-  /// Builds a stage's programs and finds or uploads its weights. It does not enter the cache.
-  LoadedStagePtr LoadStage(StageNodePtr node);
+  /// Compiles and loads a stage that the load did not foresee. It does not enter the cache.
+  LoadedStagePtr LoadLateStage(const Scratch& scratch,
+                               const std::function<StageNode(const StageCompiler&)>& compile);
 
   runtime::Engine& engine() const { return engine_; }
   const runtime::AccountPtr& account() const { return owner_.account; }
@@ -43,6 +42,10 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
     runtime::Ledger& ledger;
     const runtime::AccountPtr account;
   };
+
+  /// Builds a stage's programs and finds or uploads its weights.
+  LoadedStagePtr LoadStage(StageNodePtr node);
+  void WarnOfSmallGroups(int largest_group);
 
   runtime::Engine& engine_;
   const NetworkPlan plan_;

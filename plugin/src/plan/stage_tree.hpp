@@ -55,6 +55,7 @@ class StageCompiler {
   /// `resident` must outlive it.
   StageCompiler AfterLoading(const std::unordered_set<std::uint64_t>& resident,
                              std::uint64_t arena_capacity) const;
+  void LimitGroups(int largest_group) { device_.max_work_group_size = largest_group; }
 
   const graph::Model& model() const { return *model_; }
   const runtime::DeviceInfo& device() const { return device_; }
