@@ -6,6 +6,7 @@ add_library(opencl_watch SHARED opencl_watch/opencl_watch.cpp)
 target_include_directories(opencl_watch PUBLIC .)
 set_target_properties(opencl_watch PROPERTIES CXX_VISIBILITY_PRESET default)
 target_link_libraries(opencl_watch PRIVATE ${CMAKE_DL_LIBS})
+add_subdirectory(drivers)
 add_subdirectory(fuzz)
 
 find_package(GTest)
