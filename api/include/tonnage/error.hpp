@@ -78,6 +78,16 @@ class TONNAGE_API DeviceError : public Exception {
   int status = 0;  ///< OpenCL's error code
 };
 
+/// A value of `layer` passed the range of f16, and an output depends on it. The outputs hold no
+/// result, and the request's state is as it was.
+class TONNAGE_API PrecisionOverflow : public Exception {
+ public:
+  using Exception::Exception;
+
+  std::string output;     ///< the first output or state that is spoiled, where that is known
+  std::string precision;  ///< the INFERENCE_PRECISION_HINT to load the network with instead
+};
+
 /// InferRequest::Cancel stopped the inference.
 class TONNAGE_API InferCancelled : public Exception {
  public:

@@ -28,6 +28,10 @@ void Raise(const char* class_name, const Error& error) {
     raised.attr("budget_key") = Decoded(error.budget_key);
   }
   if constexpr (std::is_same_v<DeviceError, Error>) raised.attr("status") = error.status;
+  if constexpr (std::is_same_v<PrecisionOverflow, Error>) {
+    raised.attr("output") = Decoded(error.output);
+    raised.attr("precision") = error.precision;
+  }
   PyErr_SetObject(type.ptr(), raised.ptr());
 }
 
@@ -48,6 +52,8 @@ void TranslateException(const std::exception_ptr& thrown, void* /*payload*/) {
     Raise("OutOfMemory", error);
   } catch (const DeviceError& error) {
     Raise("DeviceError", error);
+  } catch (const PrecisionOverflow& error) {
+    Raise("PrecisionOverflow", error);
   } catch (const InferCancelled& error) {
     Raise("InferCancelled", error);
   } catch (const Exception& error) {

@@ -51,5 +51,12 @@ class DeviceError(TonnageError):
     status: int = 0  # OpenCL's error code
 
 
+class PrecisionOverflow(TonnageError):
+    """A value of `layer` passed the range of f16, and an output depends on it."""
+
+    output: str = ""  # the first output or state that is spoiled, where that is known
+    precision: str = ""  # the INFERENCE_PRECISION_HINT to load the network with instead
+
+
 class InferCancelled(TonnageError):
     """The inference was stopped by `cancel`."""

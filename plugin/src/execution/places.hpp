@@ -31,7 +31,7 @@ class Places {
   std::uint64_t version() const { return version_; }
 
  private:
-  std::array<std::vector<Place>, 4> by_space_;
+  std::array<std::vector<Place>, 5> by_space_;
   std::uint64_t version_ = 0;
   std::weak_ptr<const StageNode> noted_node_;
   std::vector<std::pair<std::uint64_t, std::uint64_t>> noted_;  // buffer ids and offsets

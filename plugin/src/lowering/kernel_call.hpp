@@ -48,6 +48,9 @@ class KernelCall {
   KernelCall& Fallback(KernelCall call);
   /// Marks a heavy op on a reference kernel, of which the plan then warns.
   KernelCall& Slow(bool is_slow = true);
+  /// Says that the kernel's results may be too large for `out`. Its parameters must end with the
+  /// ALARM_PARAMETER of overflow.cl.
+  KernelCall& MayOverflow(const Tensor& out);
 
  private:
   friend class StageBuilder;
@@ -63,6 +66,7 @@ class KernelCall {
   std::uint64_t flops_ = 0;
   std::shared_ptr<const KernelCall> fallback_;
   bool is_slow_ = false;
+  bool may_overflow_ = false;
 };
 
 }  // namespace tonnage::plugin

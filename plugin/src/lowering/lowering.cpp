@@ -20,16 +20,6 @@ std::map<std::string_view, LowerFunction>& Lowerings() {
   return lowerings;
 }
 
-/// The recipe for a view of a whole constant in another type.
-std::optional<Constant> Converted(const Tensor& tensor, ElementType type) {
-  if (!tensor.constant || tensor.shape != tensor.constant->type().shape || !tensor.IsDense()) {
-    return std::nullopt;
-  }
-  if (tensor.type == type) return tensor.constant;
-  return Constant::Apply(graph::ops::Elementwise{graph::ops::Function::kConvert, type},
-                         {*tensor.constant});
-}
-
 }  // namespace
 
 void RegisterLowering(std::string_view op_name, LowerFunction lower) {
@@ -134,6 +124,15 @@ std::optional<Tensor> Lowering::Destination() const {
 }
 
 void Lowering::AllowInPlace(const Tensor& out, const Tensor& in) { stage_.AllowInPlace(out, in); }
+
+std::optional<Constant> Lowering::Converted(const Tensor& tensor, ElementType type) {
+  if (!tensor.constant || tensor.shape != tensor.constant->type().shape || !tensor.IsDense()) {
+    return std::nullopt;
+  }
+  if (tensor.type == type) return tensor.constant;
+  return Constant::Apply(graph::ops::Elementwise{graph::ops::Function::kConvert, type},
+                         {*tensor.constant});
+}
 
 Tensor Lowering::Dense(const Tensor& tensor, ElementType type) {
   if (tensor.type == type && tensor.IsDense()) {

@@ -37,13 +37,19 @@ class Lowering {
   /// `work` may point to a struct that describes what the launch computes, for a StepMerger.
   void Launch(const KernelCall& call, const std::any& work = {});
 
-  /// An input as it lies: with any strides, and f16 for f32 or the reverse where precision has it.
+  /// An input as it lies: with any strides, and in the float type that it is stored in.
   const Tensor& View(int index) const;
   const graph::TensorType& InputType(int index) const;
   const graph::TensorType& OutputType(int index = 0) const;
   bool IsGraphOutput(int index = 0) const;
-  /// The type to store output 0 in, given that it is computed from `source`.
+  /// The type to store output 0 in: see passes/precision.hpp.
+  ElementType StorageType() const;
+  /// The same for a kernel that cannot narrow what it takes from `source`.
   ElementType StorageType(const Tensor& source) const;
+  /// The same for a product, which leaves widening a graph's output to a copy.
+  ElementType ProductType() const;
+  /// Whether output 0 is in 16 bits by the precision's choice, and not by the model's.
+  bool IsNarrowed() const;
   /// Activation memory whose axes lie in `order`, by default row-major.
   Tensor Allocate(ElementType type, const Shape& shape, const Axes& order = {});
   void SetOutput(int index, Tensor tensor);
@@ -68,6 +74,9 @@ class Lowering {
   void CopyOrPlace(const Tensor& from, const Tensor& to);
 
  private:
+  /// The recipe for a view of a whole constant in another type.
+  std::optional<graph::Constant> Converted(const Tensor& tensor, ElementType type);
+
   StageBuilder& stage_;
   const graph::Graph& graph_;
   const graph::Node& node_;

@@ -29,6 +29,13 @@ struct Expression {
   std::vector<Term> terms;
 };
 
+inline bool IsHalf(ElementType type) {
+  return type == ElementType::f16 || type == ElementType::bf16;
+}
+
+/// Whether kernels can move it as vectors of `real`.
+inline bool IsRealType(ElementType type) { return type == ElementType::f32 || IsHalf(type); }
+
 inline bool IsF32OrF16(ElementType type) {
   return type == ElementType::f32 || type == ElementType::f16;
 }

@@ -12,7 +12,10 @@ namespace tonnage::plugin {
 
 /// What the config decides about a stage. The comments give the config keys.
 struct CompileOptions {
-  ElementType precision = ElementType::f32;  ///< INFERENCE_PRECISION_HINT: f32 or f16
+  bool ChecksOverflow() const { return check_overflow && precision == ElementType::f16; }
+
+  ElementType precision = ElementType::f32;  ///< INFERENCE_PRECISION_HINT: f32, f16 or bf16
+  bool check_overflow = true;                ///< CHECK_OVERFLOW
   bool fuse = true;                          ///< ENABLE_FUSION
   bool reuse_memory = true;                  ///< ENABLE_MEMORY_REUSE
   bool allow_wgmma = true;                   ///< ENABLE_WGMMA

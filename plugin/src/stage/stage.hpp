@@ -14,6 +14,7 @@ enum class Space : std::uint8_t {
   kArena,   ///< Stage::arena_blocks
   kInput,   ///< the graph's inputs: dense, and never written
   kOutput,  ///< the graph's outputs: dense, apart from all inputs, and read too once written
+  kAlarm,   ///< one word of pinned host memory: see OverflowAlarm
 };
 
 /// Whoever places a weight, a block, an input or an output aligns it to this.
@@ -51,6 +52,7 @@ struct Launch {
   std::array<std::size_t, 3> global = {1, 1, 1};
   std::array<std::size_t, 3> local = {1, 1, 1};
   std::vector<Argument> arguments;
+  bool is_checked = false;  ///< for overflow, so its last argument is the address of the alarm
   /// Runs instead, on the same buffers, if the program does not build.
   std::shared_ptr<const Launch> fallback;
   std::string fallback_kernel;  ///< as Step::kernel
@@ -96,6 +98,19 @@ struct ArenaBuffer {
   int last_step = 0;  ///< inclusive
 };
 
+/// The word that checked launches write when f16 cannot hold a result.
+struct OverflowAlarm {
+  Address address;
+  /// Device memory is only lent to it, and so must be read straight after this step.
+  std::size_t last_step = 0;
+};
+
+/// A constant of the model that the stage holds in f16, as it was before that.
+struct NarrowedConstant {
+  graph::Constant contents;
+  std::shared_ptr<const graph::Layer> layer;
+};
+
 /// All that it takes to run one segment: steps in order, on one in-order queue.
 struct Stage {
   std::vector<Step> steps;
@@ -104,6 +119,8 @@ struct Stage {
   bool dynamic = false;  ///< stages for other shapes will follow
 
   Merging merging;
+  std::optional<OverflowAlarm> alarm;  ///< absent if nothing is checked
+  std::vector<NarrowedConstant> narrowed;
 
   std::vector<std::uint64_t> arena_blocks;  ///< sizes; one, unless past the largest allocation
   std::uint64_t workspace_bytes = 0;        ///< of the arena; the rest is activations
