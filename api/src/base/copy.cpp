@@ -1,5 +1,9 @@
 #include "base/copy.hpp"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -16,7 +20,28 @@ constexpr std::size_t kPieceBytes = 128 << 10;
 constexpr std::size_t kLeastSharedBytes = 1 << 20;
 constexpr unsigned kMostThreads = 8;
 // The parts of one transfer follow each other more closely than this.
-constexpr std::chrono::microseconds kWakefulTime{100};
+constexpr std::chrono::microseconds kWakefulTime{200};
+
+/// Writes past the cache. That spares reading the destination first, and a GPU fetches memory
+/// faster than it does lines that several cores hold: together, half the time of an upload.
+void CopyPastCache(std::byte* to, const std::byte* from, std::size_t bytes) {
+  std::size_t done = 0;
+#ifdef __SSE2__
+  constexpr std::size_t kLine = 64;
+  constexpr std::size_t kPrefetchDistance = 4096;
+  done = std::min(bytes, -reinterpret_cast<std::uintptr_t>(to) % kLine);
+  std::memcpy(to, from, done);
+  for (; done + kLine <= bytes; done += kLine) {
+    __builtin_prefetch(from + std::min(done + kPrefetchDistance, bytes), 0, 1);
+    for (std::size_t at = done; at < done + kLine; at += sizeof(__m128i)) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to + at),
+                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at)));
+    }
+  }
+  _mm_sfence();
+#endif
+  std::memcpy(to + done, from + done, bytes - done);
+}
 
 /// Threads that help with one copy at a time. A caller takes pieces too, and waits only for those
 /// that a thread has begun, so a forked child, which has no such threads, copies alone.
@@ -64,7 +89,7 @@ class Crew {
     for (int left = untaken_; left > 0;) {
       if (!untaken_.compare_exchange_weak(left, left - 1)) continue;
       const std::size_t start = (left - 1) * kPieceBytes;
-      std::memcpy(to_ + start, from_ + start, std::min(kPieceBytes, bytes_ - start));
+      CopyPastCache(to_ + start, from_ + start, std::min(kPieceBytes, bytes_ - start));
       --unfinished_;
       left = untaken_;
     }
