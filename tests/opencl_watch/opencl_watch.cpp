@@ -16,6 +16,7 @@ namespace {
 struct Allocation {
   const char* type;
   std::uint64_t size;
+  const void* mapping = nullptr;
 };
 
 struct State {
@@ -119,6 +120,16 @@ cl_mem BufferMade(cl_mem buffer, bool pinned, std::uint64_t size) {
   return Allocated(buffer, pinned ? "usm_host" : "cl_mem", size);
 }
 
+void Transferred(const void* host, std::uint64_t size) {
+  const Locked state;
+  const auto first = reinterpret_cast<std::uintptr_t>(host);
+  const auto holds = [&](const auto& entry) {
+    const auto start = reinterpret_cast<std::uintptr_t>(entry.second.mapping);
+    return start <= first && first + size <= start + entry.second.size;
+  };
+  if (std::ranges::none_of(state->allocations, holds)) state->counts.pageable_bytes += size;
+}
+
 bool PassesForGpu() {
   static const bool passes = std::getenv("OPENCL_WATCH_AS_GPU") != nullptr;
   return passes;
@@ -211,6 +222,7 @@ void Reset() {
   const Locked state;
   state->counts.peak_bytes = state->counts.bytes;
   state->counts.largest_allocation = 0;
+  state->counts.pageable_bytes = 0;
   state->counts.calls.clear();
 }
 
@@ -345,6 +357,7 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint 
 cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem to, cl_bool blocking, size_t offset,
                             size_t size, const void* from, cl_uint count, const cl_event* after,
                             cl_event* event) {
+  Transferred(from, size);
   return Enqueue(__func__, queue, blocking, event, [&] {
     return LOADER(clEnqueueWriteBuffer)(queue, to, blocking, offset, size, from, count, after,
                                         event);
@@ -354,6 +367,7 @@ cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem to, cl_bool blocking,
 cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem from, cl_bool blocking, size_t offset,
                            size_t size, void* to, cl_uint count, const cl_event* after,
                            cl_event* event) {
+  Transferred(to, size);
   return Enqueue(__func__, queue, blocking, event, [&] {
     return LOADER(clEnqueueReadBuffer)(queue, from, blocking, offset, size, to, count, after,
                                        event);
@@ -391,8 +405,10 @@ void* clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking
                          cl_map_flags flags, size_t offset, size_t size, cl_uint count,
                          const cl_event* after, cl_event* event, cl_int* status) {
   if (Refused(__func__, status)) return nullptr;
-  return LOADER(clEnqueueMapBuffer)(queue, buffer, blocking, flags, offset, size, count, after,
-                                    event, status);
+  void* mapping = LOADER(clEnqueueMapBuffer)(queue, buffer, blocking, flags, offset, size, count,
+                                             after, event, status);
+  Locked()->allocations.at(buffer).mapping = mapping;
+  return mapping;
 }
 
 cl_int clEnqueueMarkerWithWaitList(cl_command_queue queue, cl_uint count, const cl_event* after,

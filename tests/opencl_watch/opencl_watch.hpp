@@ -20,6 +20,8 @@ struct Counts {
   std::uint64_t largest_allocation = 0;
   /// In buffers that the driver has not destroyed yet, which may be some time after their release.
   std::uint64_t undestroyed_bytes = 0;
+  /// Written to or read from buffers with host memory that is not pinned.
+  std::uint64_t pageable_bytes = 0;
   /// Live queues, kernels and events.
   std::int64_t objects = 0;
   /// Queues with commands that nobody has waited for.
@@ -28,7 +30,7 @@ struct Counts {
 };
 
 Counts Count();
-/// Starts the peak, the largest allocation and the calls anew.
+/// Starts the peak, the largest allocation, the pageable bytes and the calls anew.
 void Reset();
 
 /// Runs before each call that can fail, on the caller's thread. It may block. A status other than
