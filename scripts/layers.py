@@ -18,8 +18,18 @@ INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.M)
 SOURCE_SUFFIXES = {".cpp", ".hpp", ".h"}
 
 PUBLIC_FOLDER = Path("api/include")
-# The public headers that hold plain types. The others are the classes of core.
-BASE_HEADERS = {"element_type", "error", "export", "keys", "memory", "shape", "tensor_info"}
+# The public headers that base implements. The others are the classes of core.
+BASE_HEADERS = {
+    "element_type",
+    "error",
+    "export",
+    "interruption",
+    "keys",
+    "memory",
+    "process",
+    "shape",
+    "tensor_info",
+}
 PUBLIC_API_USERS = [Path("tools/tonnage"), Path("api/python"), Path("examples")]
 # Headers that only one layer may include.
 OWNED_LIBRARIES = {"CL/": "opencl"}

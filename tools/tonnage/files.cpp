@@ -1,7 +1,6 @@
 #include "files.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -9,6 +8,7 @@
 #include <fstream>
 
 #include "tonnage/error.hpp"
+#include "tonnage/process.hpp"
 
 namespace tonnage::cli {
 namespace {
@@ -34,18 +34,9 @@ std::string ReadFile(const std::string& path) {
 }
 
 void WriteFile(const std::string& path, std::initializer_list<std::string_view> parts) {
-  std::error_code ignored;
-  const fs::file_status status = fs::symlink_status(path, ignored);
-  const bool in_place = fs::exists(status) && !fs::is_regular_file(status);  // a pipe, a link
-  const std::string draft = in_place ? path : fmt::format("{}.{}.part", path, getpid());
-
-  std::ofstream file(draft, std::ios::binary);
-  for (const std::string_view part : parts) file << part;
-  if (file) file.close();
-  if (file && (in_place || std::rename(draft.c_str(), path.c_str()) == 0)) return;
-  const int error = errno;
-  if (!in_place) fs::remove(draft, ignored);
-  Fail("write", path, error);
+  ReplaceFile(path, [&](std::ostream& file) {
+    for (const std::string_view part : parts) file << part;
+  });
 }
 
 void CreateFolder(const std::string& path) {

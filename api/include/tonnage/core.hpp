@@ -80,7 +80,7 @@ class TONNAGE_API Core {
   /// Zeroed device memory, owned by the application and counted against the device's budget.
   Blob::Ptr CreateDeviceBlob(const std::string& device, ElementType type, const Shape& shape);
 
-  /// Sets defaults for later loads, on one device or all. DEVICE_MEMORY_BUDGET acts at once, for
+  /// Sets defaults for later loads, on one device or all. The budgets of a device act at once, for
   /// the whole process.
   void SetConfig(const Config& config, const std::string& device = {});
   Parameter GetConfig(const std::string& device, const std::string& key) const;
@@ -93,6 +93,9 @@ class TONNAGE_API Core {
   MemorySnapshot GetMemorySnapshot(const std::string& device) const;
   /// One snapshot for each device.
   std::vector<MemorySnapshot> GetMemorySnapshots() const;
+  /// The ledgers of all this user's processes, this one included. Throws InvalidArgument if the
+  /// folder that they are published in cannot be used.
+  AllProcessesSnapshot GetAllProcessesSnapshot(const std::string& device) const;
   /// The latest 4,096 allocations and releases.
   std::vector<MemoryEvent> GetMemoryTimeline(const std::string& device) const;
   std::string GetPrometheusText() const;

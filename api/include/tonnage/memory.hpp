@@ -20,6 +20,7 @@ struct MemoryFigures {
   /// A second load of a network is "name#2". The other owners are "(application)" and
   /// "(shared weights)".
   std::string name;
+  std::string file;                              ///< that a network was read from, if any
   Statistics statistics;                         ///< current bytes by type
   Statistics peak_statistics;                    ///< each type's own peak
   Statistics breakdown;                          ///< current bytes by purpose
@@ -37,6 +38,22 @@ struct MemoryFigures {
 struct MemorySnapshot {
   MemoryFigures device;
   std::vector<MemoryFigures> owners;  ///< oldest first
+};
+
+/// What one process has published about one device. Its peaks are only the current figures.
+struct ProcessMemory : MemorySnapshot {
+  int pid = 0;
+  std::string command;
+  std::uint64_t claimed_bytes = 0;  ///< what budgets count: allocated, or reserved for requests
+  std::optional<std::uint64_t> all_processes_budget;  ///< as this process has set it
+};
+
+/// This user's live Tonnage processes on one device.
+struct AllProcessesSnapshot {
+  std::string device;
+  std::optional<std::uint64_t> budget;  ///< the smallest ALL_PROCESSES_MEMORY_BUDGET among them
+  std::uint64_t claimed_bytes = 0;
+  std::vector<ProcessMemory> processes;  ///< by pid
 };
 
 /// GPU_DEVICE_MEMORY_USAGE. The keys are "total", "free" and "used", for all processes together,

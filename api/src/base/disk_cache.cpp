@@ -1,7 +1,6 @@
 #include "base/disk_cache.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -10,6 +9,8 @@
 #include <fstream>
 #include <utility>
 #include <vector>
+
+#include "base/descriptor.hpp"
 
 namespace tonnage {
 namespace {
@@ -22,15 +23,6 @@ constexpr std::string_view kSuffix = ".kernel";
 /// Covers the key too, so that a file under another's name is a miss.
 std::string HeaderOf(const std::string& key, std::string_view bytes) {
   return std::string(kMagic) + Fingerprint(key + Fingerprint(bytes));
-}
-
-bool WriteAll(int file, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const auto written = write(file, bytes.data(), bytes.size());
-    if (written <= 0) return false;
-    bytes.remove_prefix(written);
-  }
-  return true;
 }
 
 }  // namespace
@@ -77,10 +69,10 @@ void DiskCache::Store(const std::string& key, std::string_view bytes) const {
   fs::create_directories(directory_, error);
   // Renaming a whole file into place keeps other processes from reading half of one.
   std::string temporary = PathOf(key + "-XXXXXX");
-  const int file = mkstemps(temporary.data(), static_cast<int>(kSuffix.size()));
-  if (file < 0) return;
-  const bool written = WriteAll(file, HeaderOf(key, bytes)) && WriteAll(file, bytes);
-  if (close(file) == 0 && written) fs::rename(temporary, PathOf(key), error);
+  const Descriptor file(mkstemps(temporary.data(), static_cast<int>(kSuffix.size())));
+  if (!file) return;
+  if (file.WriteAll(HeaderOf(key, bytes)) && file.WriteAll(bytes))
+    fs::rename(temporary, PathOf(key), error);
   fs::remove(temporary, error);
   Trim();
 }

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -9,27 +11,34 @@
 
 namespace tonnage {
 
-/// Read-only bytes, of a file or in memory, which copies and `owner` keep alive.
+/// Read-only bytes, of a file or in memory, which copies keep alive. Another program may write to
+/// the file or shorten it at any time, so the bytes may be touched only within Read.
 class TONNAGE_API MappedFile {
  public:
   /// `role` names the file in errors: "model", "weights". Throws InvalidModel.
   static MappedFile Open(const std::string& path, std::string_view role);
   static MappedFile FromMemory(std::string contents, std::string name = "the model in memory");
 
+  /// Calls `read`, which may touch the files' bytes on this thread. If one is no longer the version
+  /// that was opened, it throws an Exception that says so, whatever `read` did. That is no
+  /// InvalidArgument, which planning takes to mean that the model does not allow a shape.
+  static void Read(std::span<const MappedFile> files, const std::function<void()>& read);
+  void Read(const std::function<void()>& read) const { Read({this, 1}, read); }
+
   /// The path, or the name given to bytes in memory.
-  const std::string& name() const { return name_; }
-  std::string_view bytes() const { return bytes_; }
-  const std::shared_ptr<const void>& owner() const { return owner_; }
+  const std::string& name() const;
+  std::string_view bytes() const;
   /// The same for two mappings of one version of one file.
-  std::uint64_t identity() const { return identity_; }
+  std::uint64_t identity() const;
+
+  bool operator==(const MappedFile&) const = default;
 
  private:
-  MappedFile() = default;
+  struct Contents;
 
-  std::string name_;
-  std::string_view bytes_;
-  std::shared_ptr<const void> owner_;
-  std::uint64_t identity_ = 0;
+  explicit MappedFile(std::shared_ptr<Contents> contents) : contents_(std::move(contents)) {}
+
+  std::shared_ptr<Contents> contents_;
 };
 
 }  // namespace tonnage

@@ -17,17 +17,38 @@ std::string_view Trim(std::string_view text) {
   return text.substr(first, text.find_last_not_of(kSpaces) - first + 1);
 }
 
-// The length of the printable character that the text starts with, or 0.
-std::size_t PrintableLength(std::string_view text) {
+// The length of the character that the text starts with, or 0 if its UTF-8 is broken.
+std::size_t ValidLength(std::string_view text) {
   const auto byte = [&](std::size_t i) { return static_cast<unsigned char>(text[i]); };
-  if (byte(0) < 0x80) return byte(0) >= ' ' && byte(0) != 0x7f;
+  if (byte(0) < 0x80) return 1;
   const std::size_t length = std::countl_one(byte(0));
-  if (byte(0) < 0xc2 || length > 4 || length > text.size()) return 0;
+  if (length < 2 || length > 4 || length > text.size()) return 0;
+  char32_t code = byte(0) & (0x7f >> length);
   for (std::size_t i = 1; i < length; ++i) {
     if (std::countl_one(byte(i)) != 1) return 0;
+    code = code << 6 | (byte(i) & 0x3f);
   }
-  const bool is_control = byte(0) == 0xc2 && byte(1) < 0xa0;
+  constexpr char32_t kLeast[] = {0x80, 0x800, 0x10000};
+  const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+  return code < kLeast[length - 2] || code > 0x10ffff || is_surrogate ? 0 : length;
+}
+
+std::size_t PrintableLength(std::string_view text) {
+  const std::size_t length = ValidLength(text);
+  const std::string_view character = text.substr(0, length);
+  const bool is_control = character < " " || (character >= "\x7f" && character < "\xc2\xa0");
   return is_control ? 0 : length;
+}
+
+std::string Escape(std::string_view text, std::size_t (*length_to_keep)(std::string_view)) {
+  std::string result;
+  while (!text.empty()) {
+    const std::size_t length = length_to_keep(text);
+    result += length ? std::string(text.substr(0, length))
+                     : fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+    text.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+  return result;
 }
 
 template <class T>
@@ -42,16 +63,9 @@ std::optional<T> ParseNumber(std::string_view text) {
 
 }  // namespace
 
-std::string Printable(std::string_view text) {
-  std::string result;
-  while (!text.empty()) {
-    const std::size_t length = PrintableLength(text);
-    result += length ? std::string(text.substr(0, length))
-                     : fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
-    text.remove_prefix(std::max<std::size_t>(length, 1));
-  }
-  return result;
-}
+std::string Printable(std::string_view text) { return Escape(text, PrintableLength); }
+
+std::string ValidUtf8(std::string_view text) { return Escape(text, ValidLength); }
 
 std::string Lowercase(std::string_view text) {
   std::string result(text);

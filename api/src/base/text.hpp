@@ -14,6 +14,9 @@ namespace tonnage {
 /// Control characters and broken UTF-8 become \xNN, so that the text is safe on a terminal.
 TONNAGE_API std::string Printable(std::string_view text);
 
+/// Only broken UTF-8 does, so that the text is safe in JSON, in Prometheus and in Python.
+TONNAGE_API std::string ValidUtf8(std::string_view text);
+
 TONNAGE_API std::string Lowercase(std::string_view text);
 
 /// "a, b".

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/copy.hpp"
+#include "base/fork.hpp"
 #include "tonnage/error.hpp"
 #include "tonnage/memory.hpp"
 
@@ -47,7 +48,7 @@ Blob::Blob(ElementType type, Shape shape, std::shared_ptr<BlobMemory> memory)
     : type_(type),
       shape_(std::move(shape)),
       size_(ElementCount(shape_)),
-      memory_(std::move(memory)) {
+      memory_(SparedAfterFork(std::move(memory))) {
   if (!memory_) throw InvalidArgument("A Blob needs memory: use Blob::Create or Blob::Wrap");
 }
 

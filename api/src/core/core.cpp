@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/fork.hpp"
 #include "core/plugin_registry.hpp"
 #include "formats/model_io.hpp"
 #include "tonnage/error.hpp"
@@ -65,7 +66,8 @@ CNNNetwork Core::ReadNetwork(const std::string& model, const Blob::CPtr& weights
 ExecutableNetwork Core::LoadNetwork(const CNNNetwork& network, const std::string& device,
                                     const Config& config, const ProgressCallback& progress) {
   const auto target = impl_->Find(device);
-  return ExecutableNetwork(target.plugin.Load(network, target.device, config, progress));
+  return ExecutableNetwork(
+      SparedAfterFork(target.plugin.Load(network, target.device, config, progress)));
 }
 
 ExecutableNetwork Core::LoadNetwork(const std::string& path, const std::string& device,
@@ -151,6 +153,11 @@ std::vector<MemorySnapshot> Core::GetMemorySnapshots() const {
       snapshots.push_back(plugin->Snapshot(device));
   }
   return snapshots;
+}
+
+AllProcessesSnapshot Core::GetAllProcessesSnapshot(const std::string& device) const {
+  const auto target = impl_->Find(device);
+  return target.plugin.AllProcesses(target.device);
 }
 
 std::vector<MemoryEvent> Core::GetMemoryTimeline(const std::string& device) const {

@@ -1,15 +1,9 @@
 #include "tonnage/executable_network.hpp"
 
-#include <fmt/core.h>
-#include <unistd.h>
-
-#include <atomic>
-#include <cerrno>
-#include <cstdio>
-#include <fstream>
-#include <system_error>
+#include <ostream>
 #include <utility>
 
+#include "base/fork.hpp"
 #include "core/plugin.hpp"
 #include "formats/model_io.hpp"
 #include "graph/ports.hpp"
@@ -23,11 +17,12 @@ ExecutableNetwork::ExecutableNetwork(std::shared_ptr<IExecutableNetwork> impl)
 IExecutableNetwork& ExecutableNetwork::impl() const {
   if (!impl_)
     throw InvalidArgument("The ExecutableNetwork is empty: get one from Core::LoadNetwork");
+  RefuseForkedChild();
   return *impl_;
 }
 
 InferRequest ExecutableNetwork::CreateInferRequest() const {
-  return InferRequest(impl().CreateRequest());
+  return InferRequest(SparedAfterFork(impl().CreateRequest()));
 }
 
 const std::vector<TensorInfo>& ExecutableNetwork::inputs() const {
@@ -56,22 +51,11 @@ void ExecutableNetwork::Export(std::ostream& stream) const {
   if (!stream.flush()) throw InvalidArgument("The network could not be written to the stream");
 }
 
-// The file at `path` may be the one that this network is mapped from, so it is replaced whole.
 void ExecutableNetwork::Export(const std::string& path) const {
-  static std::atomic<int> exports = 0;
-  const std::string partial = fmt::format("{}.{}-{}.partial", path, getpid(), ++exports);
-  try {
-    std::ofstream file(partial, std::ios::binary);
-    if (file) formats::ExportModel(impl().SourceModel(), impl().GivenConfig(), file);
-    if (file) file.close();
-    if (!file || std::rename(partial.c_str(), path.c_str()) != 0) {
-      throw InvalidArgument(
-          fmt::format("Cannot write '{}': {}", path, std::generic_category().message(errno)));
-    }
-  } catch (...) {
-    std::remove(partial.c_str());
-    throw;
-  }
+  const IExecutableNetwork& network = impl();
+  ReplaceFile(path, [&](std::ostream& file) {
+    formats::ExportModel(network.SourceModel(), network.GivenConfig(), file);
+  });
 }
 
 }  // namespace tonnage

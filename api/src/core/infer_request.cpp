@@ -7,6 +7,7 @@
 #include "core/plugin.hpp"
 #include "graph/ports.hpp"
 #include "tonnage/error.hpp"
+#include "tonnage/process.hpp"
 
 namespace tonnage {
 namespace {
@@ -44,14 +45,23 @@ StatusCode StatusOf(const std::exception_ptr& error) {
 VariableState::VariableState(std::shared_ptr<IInferRequest> request, std::string name)
     : request_(std::move(request)), name_(std::move(name)) {}
 
-void VariableState::Reset() { request_->SetState(name_, nullptr); }
-Blob::Ptr VariableState::GetState() const { return request_->GetState(name_); }
-void VariableState::SetState(const Blob::CPtr& value) { request_->SetState(name_, value); }
+void VariableState::Reset() { SetState(nullptr); }
+
+Blob::Ptr VariableState::GetState() const {
+  RefuseForkedChild();
+  return request_->GetState(name_);
+}
+
+void VariableState::SetState(const Blob::CPtr& value) {
+  RefuseForkedChild();
+  request_->SetState(name_, value);
+}
 
 InferRequest::InferRequest(std::shared_ptr<IInferRequest> impl) : impl_(std::move(impl)) {}
 
 IInferRequest& InferRequest::impl() const {
   if (!impl_) throw InvalidArgument("The InferRequest is empty: get one from CreateInferRequest");
+  RefuseForkedChild();
   return *impl_;
 }
 

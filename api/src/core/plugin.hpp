@@ -77,6 +77,7 @@ class IPlugin {
   virtual Parameter GetMetric(const std::string& device, const std::string& key,
                               const ParamMap& options) const = 0;
   virtual MemorySnapshot Snapshot(const std::string& device) const = 0;
+  virtual AllProcessesSnapshot AllProcesses(const std::string& device) const = 0;
   virtual std::vector<MemoryEvent> Timeline(const std::string& device) const = 0;
   virtual void ResetPeakMemory(const std::string& device) = 0;
 };

@@ -69,8 +69,13 @@ PluginRegistry::PluginRegistry(const std::string& plugins_xml)
   }
 }
 
+std::unique_lock<std::recursive_mutex> PluginRegistry::Lock() {
+  if (!made_in_forked_child_) RefuseForkedChild();
+  return std::unique_lock(mutex_);
+}
+
 void PluginRegistry::Register(const std::string& library, const std::string& family) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = Lock();
   if (family.empty() || family.find('.') != std::string::npos) {
     throw InvalidArgument(fmt::format("'{}' cannot name a device: use a word with no dot", family));
   }
@@ -89,7 +94,7 @@ IPlugin& PluginRegistry::Open(const std::string& library) {
 }
 
 std::vector<IPlugin*> PluginRegistry::All() {
-  const std::lock_guard lock(mutex_);
+  const auto lock = Lock();
   if (libraries_.empty()) {
     throw DeviceError(
         fmt::format("No plugin is registered: '{}' is missing or lists none. "
@@ -113,7 +118,7 @@ std::vector<std::string> PluginRegistry::Devices() {
 }
 
 PluginRegistry::Target PluginRegistry::Find(const std::string& device) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = Lock();
   const std::string name = device.empty() ? "AUTO" : device;
   const std::string family = name.substr(0, name.find('.'));
   if (const auto found = libraries_.find(family); found != libraries_.end()) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/plugin.hpp"
+#include "tonnage/process.hpp"
 
 namespace tonnage {
 
@@ -31,7 +32,10 @@ class PluginRegistry {
 
  private:
   IPlugin& Open(const std::string& library);
+  /// Throws in a forked child, which may have inherited the mutex locked.
+  std::unique_lock<std::recursive_mutex> Lock();
 
+  const bool made_in_forked_child_ = IsForkedChild();
   std::recursive_mutex mutex_;
   std::string list_path_;
   std::map<std::string, std::string> libraries_;             // by family

@@ -1,7 +1,5 @@
 #include "formats/file_contents.hpp"
 
-#include "base/hash.hpp"
-
 namespace tonnage::formats {
 
 graph::Constant TensorIn(const MappedFile& file, graph::TensorType type, std::uint64_t offset) {
@@ -13,9 +11,7 @@ graph::Constant TensorIn(const MappedFile& file, graph::TensorType type, std::ui
                "truncated or belongs to another model; download or convert it again",
                bytes.size(), size, offset);
   }
-  const auto* data = reinterpret_cast<const std::byte*>(bytes.data()) + offset;
-  const auto identity = Hasher("offset").Number(file.identity()).Number(offset).value();
-  return graph::Constant::Mapped(std::move(type), data, file.owner(), identity);
+  return graph::Constant::Mapped(std::move(type), file, offset);
 }
 
 }  // namespace tonnage::formats

@@ -37,10 +37,13 @@ auto Explained(const std::string& name, const Reader& read) {
 }
 
 Model Read(const MappedFile& file, const std::string& folder, const ir::OpenWeights& open_weights) {
-  const Format format = DetectFormat(file);
-  Model model = format == Format::kIr     ? ir::ReadIr(file, open_weights)
-                : format == Format::kOnnx ? onnx::ReadOnnx(file, folder)
-                                          : archive::Read(file).model;
+  Model model;
+  file.Read([&] {
+    const Format format = DetectFormat(file);
+    model = format == Format::kIr     ? ir::ReadIr(file, open_weights)
+            : format == Format::kOnnx ? onnx::ReadOnnx(file, folder)
+                                      : archive::Read(file).model;
+  });
   InferOutputs(model);
   return model;
 }
@@ -53,8 +56,16 @@ std::string WeightsBeside(std::filesystem::path path) {
   return path.replace_extension(is_upper_case ? ".BIN" : ".bin");
 }
 
+// For other processes too, which have another working folder.
+std::string Absolute(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path absolute = std::filesystem::absolute(path, error);
+  return error ? path : absolute.lexically_normal().string();
+}
+
 ImportedModel Import(const MappedFile& file) {
-  ImportedModel imported = archive::Read(file);
+  ImportedModel imported;
+  file.Read([&] { imported = archive::Read(file); });
   InferOutputs(imported.model);
   return imported;
 }
@@ -69,6 +80,7 @@ Model ReadModel(const std::string& path, const std::string& weights_path) {
       return MappedFile::Open(weights_path.empty() ? WeightsBeside(path) : weights_path, "weights");
     });
     if (model.name.empty()) model.name = location.stem();
+    model.file = Absolute(path);
     return model;
   });
 }
@@ -91,7 +103,10 @@ ImportedModel ImportModel(std::istream& in) {
 }
 
 ImportedModel ImportModel(const std::string& path) {
-  return Explained(path, [&] { return Import(MappedFile::Open(path, "exported network")); });
+  ImportedModel imported =
+      Explained(path, [&] { return Import(MappedFile::Open(path, "exported network")); });
+  imported.model.file = Absolute(path);
+  return imported;
 }
 
 }  // namespace tonnage::formats

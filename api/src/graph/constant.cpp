@@ -9,6 +9,7 @@
 #include "graph/host/elements.hpp"
 #include "graph/host/recipe.hpp"
 #include "graph/limits.hpp"
+#include "tonnage/interruption.hpp"
 
 namespace tonnage::graph {
 namespace {
@@ -56,10 +57,32 @@ std::vector<T> ReadValues(const Recipe& recipe, ElementType to) {
           "A tensor of {} elements is used as a shape or a setting: the limit is {}", count,
           kMaxHostElements);
   std::vector<std::byte> elements(count * host::ElementSize(recipe.type.type));
-  host::Evaluate(recipe, 0, count, elements.data());
+  MappedFile::Read(recipe.files, [&] { host::Evaluate(recipe, 0, count, elements.data()); });
   std::vector<T> values(count);
   host::ConvertElements(recipe.type.type, elements.data(), to, values.data(), count);
   return values;
+}
+
+void ReadRange(const Recipe& recipe, ByteRange range, std::byte* out) {
+  if (recipe.data) {
+    std::memcpy(out, recipe.data + range.offset, range.size);
+    return;
+  }
+  const int bits = BitWidth(recipe.type.type);
+  const std::int64_t first = range.offset * 8 / bits;
+  const auto end =
+      std::min<std::int64_t>((range.offset + range.size) * 8 / bits, recipe.type.Count());
+  if (bits != 4) return host::Evaluate(recipe, first, end, out);
+  std::vector<std::byte> elements(end - first);
+  host::Evaluate(recipe, first, end, elements.data());
+  PackNibbles(elements, out);
+}
+
+void Hold(Recipe& recipe, std::vector<std::byte> bytes) {
+  auto owner = std::make_shared<const std::vector<std::byte>>(std::move(bytes));
+  recipe.data = owner->data();
+  recipe.owner = std::move(owner);
+  recipe.files.clear();
 }
 
 std::vector<std::byte> ReadAll(const Constant& constant) {
@@ -115,23 +138,24 @@ Constant Count(const ops::Iota& op) {
 
 }  // namespace
 
-Constant Constant::Mapped(TensorType type, const std::byte* data, std::shared_ptr<const void> owner,
-                          std::uint64_t identity) {
-  if (type.Count() <= kTiny) return FromBytes(type, {data, data + type.Bytes()});
-  auto recipe = NewRecipe(std::move(type), Hasher("mapped").Number(identity));
+Constant Constant::Mapped(TensorType type, const MappedFile& file, std::uint64_t offset) {
+  const auto recipe =
+      NewRecipe(std::move(type), Hasher("mapped").Number(file.identity()).Number(offset));
   recipe->reads_file = true;
-  recipe->data = data;
-  recipe->owner = std::move(owner);
-  return Constant(std::move(recipe));
+  recipe->files = {file};
+  recipe->data = reinterpret_cast<const std::byte*>(file.bytes().data()) + offset;
+  const Constant mapped(recipe);
+  if (recipe->type.Count() <= kTiny) return FromBytes(recipe->type, ReadAll(mapped));
+  // Every new shape computes with the small ones again, and need not depend on the file for that.
+  if (recipe->type.Count() <= kComputedAtOnce) Hold(*recipe, ReadAll(mapped));
+  return mapped;
 }
 
 Constant Constant::FromBytes(TensorType type, std::vector<std::byte> bytes) {
   Require(bytes.size() == type.Bytes(), "A constant of {} bytes was given {}", type.Bytes(),
           bytes.size());
   auto recipe = NewRecipe(std::move(type), Hasher("bytes").Bytes(bytes.data(), bytes.size()));
-  auto owner = std::make_shared<const std::vector<std::byte>>(std::move(bytes));
-  recipe->data = owner->data();
-  recipe->owner = std::move(owner);
+  Hold(*recipe, std::move(bytes));
   return Constant(std::move(recipe));
 }
 
@@ -171,6 +195,9 @@ std::optional<Constant> Constant::Apply(const Op& op, const std::vector<Constant
   for (const auto& input : inputs) {
     recipe->inputs.push_back(input.recipe_);
     recipe->reads_file = recipe->reads_file || input.ReadsFile();
+    for (const MappedFile& file : input.recipe_->files) {
+      if (!std::ranges::count(recipe->files, file)) recipe->files.push_back(file);
+    }
     // An element of a concatenation comes from one input only.
     recipe->cost = op.As<ops::Concat>() ? std::max(recipe->cost, input.Cost() + 1)
                                         : recipe->cost + input.Cost();
@@ -184,8 +211,12 @@ std::optional<Constant> Constant::Apply(const Op& op, const std::vector<Constant
 Constant Constant::Reinterpreted(TensorType type) const {
   Require(type.Bytes() == recipe_->type.Bytes(), "A constant of {} bytes was read as one of {}",
           recipe_->type.Bytes(), type.Bytes());
-  if (!recipe_->data || !ReadsFile()) return FromBytes(std::move(type), ReadAll(*this));
-  return Mapped(std::move(type), recipe_->data, recipe_->owner, Key());
+  if (!recipe_->data || !ReadsFile() || type.Count() <= kTiny)
+    return FromBytes(std::move(type), ReadAll(*this));
+  const auto recipe = std::make_shared<Recipe>(*recipe_);
+  recipe->key = NewRecipe(type, Hasher("reinterpreted").Number(Key()))->key;
+  recipe->type = std::move(type);
+  return Constant(recipe);
 }
 
 const TensorType& Constant::type() const { return recipe_->type; }
@@ -219,17 +250,9 @@ void Constant::Read(ByteRange range, std::byte* out) const {
   if (range.offset > total || range.size > total - range.offset) {
     throw Exception("Internal error: a read passes the end of a constant");
   }
-  if (recipe_->data) {
-    std::memcpy(out, recipe_->data + range.offset, range.size);
-    return;
-  }
-  const int bits = BitWidth(type().type);
-  const std::int64_t first = range.offset * 8 / bits;
-  const auto end = std::min<std::int64_t>((range.offset + range.size) * 8 / bits, type().Count());
-  if (bits != 4) return host::Evaluate(*recipe_, first, end, out);
-  std::vector<std::byte> elements(end - first);
-  host::Evaluate(*recipe_, first, end, elements.data());
-  PackNibbles(elements, out);
+  InterruptionScope::Poll();
+  if (recipe_->files.empty()) return ReadRange(*recipe_, range, out);
+  MappedFile::Read(recipe_->files, [&] { ReadRange(*recipe_, range, out); });
 }
 
 std::vector<std::int64_t> Constant::Ints() const {

@@ -5,6 +5,10 @@
 
 #include "graph/op.hpp"
 
+namespace tonnage {
+class MappedFile;
+}
+
 namespace tonnage::graph {
 
 struct ByteRange {
@@ -19,10 +23,9 @@ class Constant {
   /// Fills `values` with the elements from row-major position `first` on.
   using Generator = std::function<void(std::int64_t first, std::span<double> values)>;
 
-  /// `data`, which need not be aligned, lives as long as `owner`. `identity` is a hash of which
-  /// file it lies in and where, so that two reads of one file give the same keys.
-  static Constant Mapped(TensorType type, const std::byte* data, std::shared_ptr<const void> owner,
-                         std::uint64_t identity);
+  /// The bytes at `offset`, which need not be aligned. Two reads of one file give the same keys.
+  /// Whatever reads the constant throws if the file has been overwritten since.
+  static Constant Mapped(TensorType type, const MappedFile& file, std::uint64_t offset);
   static Constant FromBytes(TensorType type, std::vector<std::byte> bytes);
   static Constant FromInts(TensorType type, std::span<const std::int64_t> values);
   static Constant FromFloats(TensorType type, std::span<const double> values);

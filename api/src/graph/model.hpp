@@ -69,6 +69,7 @@ struct Port {
 /// copy's ports, as reshape and addOutput do, is cheap.
 struct Model {
   std::string name;
+  std::string file;  ///< the absolute path that it was read from, if any
   std::vector<Port> inputs, outputs, variables;
   std::shared_ptr<const std::vector<SourceNode>> nodes;
   std::shared_ptr<const std::vector<SourceTensor>> tensors;

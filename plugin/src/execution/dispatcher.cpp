@@ -11,6 +11,8 @@
 #include <utility>
 
 #include "tonnage/error.hpp"
+#include "tonnage/interruption.hpp"
+#include "tonnage/process.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -42,14 +44,17 @@ class Workers {
 
   bool exiting() const { return exiting_; }
 
-  /// Lets running inferences end before exit() destroys the driver under them.
+  /// Lets running inferences end before exit() destroys the driver under them, and cancels those
+  /// that take too long.
   static void Quiesce() {
     Workers& workers = Get();
-    if (workers.exiting_.exchange(true)) return;
+    if (IsForkedChild() || workers.exiting_.exchange(true)) return;
     std::unique_lock lock(workers.mutex_);
     const std::size_t own = is_worker_ ? 1 : 0;
-    workers.finished_.wait_for(lock, kExitPatience,
-                               [&] { return workers.tasks_.empty() && workers.busy_ <= own; });
+    const auto is_quiet = [&] { return workers.tasks_.empty() && workers.busy_ <= own; };
+    if (workers.finished_.wait_for(lock, kExitPatience, is_quiet)) return;
+    workers.out_of_patience_ = true;
+    workers.finished_.wait_for(lock, kExitPatience, is_quiet);
   }
 
  private:
@@ -57,6 +62,7 @@ class Workers {
 
   void Work() {
     is_worker_ = true;
+    const InterruptionScope scope([this] { return out_of_patience_.load(); });
     std::unique_lock lock(mutex_);
     while (posted_.wait_for(lock, kIdleTime, [&] { return !tasks_.empty(); })) {
       std::function<void()> task = std::move(tasks_.front());
@@ -80,6 +86,7 @@ class Workers {
   std::size_t threads_ = 0;
   std::size_t busy_ = 0;
   std::atomic<bool> exiting_ = false;
+  std::atomic<bool> out_of_patience_ = false;
 };
 
 /// The main thread's own objects go before every static one, even those that the driver makes

@@ -8,6 +8,7 @@
 #include "execution/devices.hpp"
 #include "execution/load.hpp"
 #include "execution/metrics.hpp"
+#include "memory/shared/shared_ledger.hpp"
 #include "plan/config.hpp"
 #include "stage/device_profile.hpp"
 #include "tonnage/error.hpp"
@@ -154,6 +155,10 @@ class OpenClPlugin final : public IPlugin {
 
   MemorySnapshot Snapshot(const std::string& device) const override {
     return FindEngine(device).ledger().Snapshot();
+  }
+
+  AllProcessesSnapshot AllProcesses(const std::string& device) const override {
+    return FindEngine(device).shared_ledger().Snapshot();
   }
 
   std::vector<MemoryEvent> Timeline(const std::string& device) const override {

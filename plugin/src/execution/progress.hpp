@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "tonnage/core.hpp"
+#include "tonnage/interruption.hpp"
 
 namespace tonnage::plugin {
 
@@ -15,6 +16,7 @@ class Progress {
   }
 
   void Advance(std::uint64_t amount) {
+    InterruptionScope::Poll();
     if (!callback_) return;
     const std::lock_guard lock(mutex_);
     callback_(phase_, done_ += amount, total_);

@@ -27,6 +27,7 @@ struct Settings {
 
   std::optional<std::uint64_t> budget;
   std::optional<std::uint64_t> device_budget;
+  std::optional<std::uint64_t> all_processes_budget;
   bool adapt = false;
   bool share_weights = false;
   std::uint64_t max_allocation = 0;

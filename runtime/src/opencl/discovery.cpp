@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/fork.hpp"
 #include "opencl/driver.hpp"
 #include "opencl/engine.hpp"
 
@@ -115,6 +116,8 @@ std::vector<Engine*> Discover() {
 }  // namespace
 
 const std::vector<Engine*>& Engine::All() {
+  RefuseForkedChild();
+  NoteDriversOpened();
   static const auto* const engines = new std::vector<Engine*>(Discover());
   return *engines;
 }

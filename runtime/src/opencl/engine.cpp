@@ -1,9 +1,11 @@
 #include "opencl/engine.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <array>
 #include <utility>
 
+#include "memory/shared/shared_ledger.hpp"
 #include "opencl/driver.hpp"
 #include "opencl/memory_usage.hpp"
 #include "tonnage/error.hpp"
@@ -13,6 +15,19 @@ namespace {
 
 // Asking the system takes longer than a small allocation does.
 constexpr std::uint64_t kSmallestChecked = std::uint64_t{32} << 20;
+
+constexpr cl_device_info kUuid = 0x106A;
+constexpr cl_device_info kPciAddress = 0x410F;
+
+/// The same in every process, whichever GPUs each is allowed to see.
+std::string SharedName(cl_device_id device, const DeviceInfo& info) {
+  using Bytes = std::array<unsigned char, 16>;
+  for (const cl_device_info key : {kUuid, kPciAddress}) {
+    const Bytes bytes = info.is_gpu ? QueryDevice<Bytes>(device, key).value_or(Bytes()) : Bytes();
+    if (bytes != Bytes()) return fmt::format("GPU-{:02x}", fmt::join(bytes, ""));
+  }
+  return info.id;
+}
 
 }  // namespace
 
@@ -27,6 +42,8 @@ Engine::Engine(cl_platform_id platform, cl_device_id device, DeviceInfo info)
       info_(std::move(info)),
       extensions_(
           std::make_unique<Extensions>(platform, info_.has_usm, info_.vendor == Vendor::kNvidia)),
+      shared_ledger_(
+          std::make_unique<SharedLedger>(SharedName(device, info_), info_.id, info_.is_discrete)),
       ledger_(info_.id, info_.is_discrete, &AllMemory()),
       programs_(*this) {}
 

@@ -17,6 +17,7 @@
 namespace tonnage::runtime {
 
 struct Extensions;
+class SharedLedger;
 
 /// One OpenCL device. A process has one engine a device, which is never destroyed, so networks may
 /// go in any order at exit. The context is made at first use. Thread-safe.
@@ -31,6 +32,7 @@ class Engine {
 
   const DeviceInfo& info() const { return info_; }
   Ledger& ledger() { return ledger_; }
+  const SharedLedger& shared_ledger() const { return *shared_ledger_; }
   ProgramCache& programs() { return programs_; }
 
   /// Reserves, allocates and counts one block.
@@ -54,6 +56,7 @@ class Engine {
   _cl_device_id* const device_;
   const DeviceInfo info_;
   const std::unique_ptr<Extensions> extensions_;
+  const std::unique_ptr<SharedLedger> shared_ledger_;
   Ledger ledger_;
   ProgramCache programs_;
 

@@ -162,7 +162,7 @@ Constant Importer::CutFromWeights(Xml data, const TensorType& type) {
           name, size, type.Bytes());
   if (!weights_) {
     weights_ = open_weights_();
-    formats::RejectFailedDownload(*weights_);
+    weights_->Read([&] { formats::RejectFailedDownload(*weights_); });
   }
   return formats::TensorIn(*weights_, type, offset);
 }

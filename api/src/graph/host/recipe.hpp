@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mapped_file.hpp"
 #include "graph/constant.hpp"
 
 namespace tonnage::graph {
@@ -10,6 +11,7 @@ struct Constant::Recipe {
   std::uint64_t key = 0;
   bool reads_file = false;
   int cost = 1;
+  std::vector<MappedFile> files;  ///< that evaluating it touches
 
   const std::byte* data = nullptr;
   std::shared_ptr<const void> owner;

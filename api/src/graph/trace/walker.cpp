@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "graph/check.hpp"
+#include "tonnage/interruption.hpp"
 
 namespace tonnage::graph {
 namespace {
@@ -33,6 +34,7 @@ Segment Walker::Run() {
 bool Walker::Walk() {
   auto& frames = progress_.frames;
   while (true) {
+    InterruptionScope::Poll();
     Frame& frame = frames.back();
     if (frame.next < frame.nodes->size()) {
       const SourceNode& next = (*frame.nodes)[frame.next];
