@@ -46,6 +46,17 @@ class TONNAGE_API ExecutableNetwork {
   /// may throw OverBudget.
   void ReleaseMemory();
 
+  /// Takes a RESIDENCY=ON_DEMAND network off the device, once its running inferences have ended.
+  /// Its requests stay valid. Throws InvalidArgument for any other network.
+  void Evict();
+  /// Returns when the network is on the device, so that the next inference need not bring it back.
+  /// Like an inference, it may evict others, wait for them, or throw OverBudget.
+  void Prefetch();
+  /// Waits for the inferences that have started, then frees the memory of the network and of its
+  /// requests, whatever handles remain. Metrics, exports and the last outputs can still be read;
+  /// what needs the device throws InvalidArgument. A second call does nothing.
+  void Close();
+
   /// Writes the model and its config, for Core::ImportNetwork on any device.
   void Export(const std::string& path) const;
   void Export(std::ostream& stream) const;

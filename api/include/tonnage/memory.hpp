@@ -15,10 +15,17 @@ namespace tonnage {
 /// (weights, activations, workspace, io, state). Every key is present, even at zero.
 using Statistics = std::map<std::string, std::uint64_t>;
 
+/// The comings and goings of a RESIDENCY=ON_DEMAND network. Its load is no restore.
+struct ResidencyFigures {
+  bool resident = true;
+  std::uint64_t evictions = 0;
+  std::uint64_t restores = 0;
+};
+
 /// What one owner, or one device, holds.
 struct MemoryFigures {
-  /// A second load of a network is "name#2". The other owners are "(application)" and
-  /// "(shared weights)".
+  /// A second load of a network is "name#2". The other owners are "(application)",
+  /// "(shared weights)" and "(shared arenas)".
   std::string name;
   std::string file;                              ///< that a network was read from, if any
   Statistics statistics;                         ///< current bytes by type
@@ -32,6 +39,7 @@ struct MemoryFigures {
   /// device_bytes with what the driver adds to it: what the device's free memory falls by.
   std::uint64_t committed_bytes = 0;
   std::optional<std::uint64_t> budget;
+  std::optional<ResidencyFigures> residency;  ///< of an ON_DEMAND network alone
 };
 
 /// A device and its owners at one instant. The owners' current bytes add up to the device's.
@@ -64,7 +72,8 @@ struct DeviceMemoryUsage {
   std::map<std::string, std::string> sources;  ///< where each figure came from
 };
 
-/// One allocation or release.
+/// One allocation or release; or an eviction or restore, which follows those that it took, and has
+/// no type, purpose or change of its own.
 struct MemoryEvent {
   double seconds = 0;  ///< since the device was opened; in an estimate, the event's number
   std::string owner;
@@ -72,6 +81,7 @@ struct MemoryEvent {
   std::string purpose;
   std::int64_t change = 0;        ///< negative for a release
   std::uint64_t total_bytes = 0;  ///< of the device, afterwards
+  std::string kind;               ///< "allocation", "release", "eviction" or "restore"
 };
 
 /// A tensor's place in the arena.

@@ -45,6 +45,9 @@ MemoryFigures ExecutableNetwork::GetMemory() const { return impl().Memory(); }
 MemoryPlan ExecutableNetwork::GetMemoryPlan() const { return impl().Plan(); }
 void ExecutableNetwork::ResetPeakMemory() { impl().ResetPeakMemory(); }
 void ExecutableNetwork::ReleaseMemory() { impl().ReleaseMemory(); }
+void ExecutableNetwork::Evict() { impl().Evict(); }
+void ExecutableNetwork::Prefetch() { impl().Prefetch(); }
+void ExecutableNetwork::Close() { impl().Close(); }
 
 void ExecutableNetwork::Export(std::ostream& stream) const {
   formats::ExportModel(impl().SourceModel(), impl().GivenConfig(), stream);

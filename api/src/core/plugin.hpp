@@ -45,6 +45,9 @@ class IExecutableNetwork {
   virtual MemoryPlan Plan() const = 0;
   virtual void ResetPeakMemory() = 0;
   virtual void ReleaseMemory() = 0;
+  virtual void Evict() = 0;
+  virtual void Prefetch() = 0;
+  virtual void Close() = 0;
   /// What it was loaded from, for an export.
   virtual const graph::Model& SourceModel() const = 0;
   virtual const Config& GivenConfig() const = 0;

@@ -15,13 +15,13 @@ std::string Label(std::string_view key, std::string_view value) {
 }
 
 /// The samples of one metric, which the format wants together.
-class Gauge {
+class Family {
  public:
-  Gauge(std::string_view name, std::string_view help)
-      : name_(name), text_(fmt::format("# HELP {0} {1}\n# TYPE {0} gauge\n", name, help)) {}
+  Family(std::string_view name, std::string_view help, std::string_view type = "gauge")
+      : name_(name), text_(fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type)) {}
 
-  void Add(const std::string& labels, std::optional<std::uint64_t> bytes) {
-    if (bytes) text_ += fmt::format("{}{{{}}} {}\n", name_, labels, *bytes);
+  void Add(const std::string& labels, std::optional<std::uint64_t> value) {
+    if (value) text_ += fmt::format("{}{{{}}} {}\n", name_, labels, *value);
   }
   const std::string& text() const { return text_; }
 
@@ -30,15 +30,35 @@ class Gauge {
   std::string text_;
 };
 
+/// Empty unless a network is ON_DEMAND.
+std::string ResidencyText(const std::vector<MemorySnapshot>& snapshots) {
+  Family resident("tonnage_resident", "Whether an ON_DEMAND network is on its device.");
+  Family evictions("tonnage_evictions_total", "Times that a network left its device.", "counter");
+  Family restores("tonnage_restores_total", "Times that a network came back.", "counter");
+  bool any = false;
+  for (const auto& snapshot : snapshots) {
+    for (const auto& owner : snapshot.owners) {
+      if (!owner.residency) continue;
+      any = true;
+      const std::string labels =
+          Label("device", snapshot.device.name) + "," + Label("network", owner.name);
+      resident.Add(labels, owner.residency->resident);
+      evictions.Add(labels, owner.residency->evictions);
+      restores.Add(labels, owner.residency->restores);
+    }
+  }
+  return any ? resident.text() + evictions.text() + restores.text() : "";
+}
+
 }  // namespace
 
 std::string ToPrometheusText(const std::vector<MemorySnapshot>& snapshots) {
-  Gauge held("tonnage_memory_bytes", "Bytes held now.");
-  Gauge peak("tonnage_memory_peak_bytes", "The most bytes that a network has held.");
-  Gauge budget("tonnage_memory_budget_bytes", "A network's MEMORY_BUDGET.");
-  Gauge device_held("tonnage_device_memory_bytes", "Bytes held now by all owners on a device.");
-  Gauge device_peak("tonnage_device_memory_peak_bytes", "The most bytes held on a device.");
-  Gauge device_budget("tonnage_device_memory_budget_bytes", "A device's DEVICE_MEMORY_BUDGET.");
+  Family held("tonnage_memory_bytes", "Bytes held now.");
+  Family peak("tonnage_memory_peak_bytes", "The most bytes that a network has held.");
+  Family budget("tonnage_memory_budget_bytes", "A network's MEMORY_BUDGET.");
+  Family device_held("tonnage_device_memory_bytes", "Bytes held now by all owners on a device.");
+  Family device_peak("tonnage_device_memory_peak_bytes", "The most bytes held on a device.");
+  Family device_budget("tonnage_device_memory_budget_bytes", "A device's DEVICE_MEMORY_BUDGET.");
   for (const auto& snapshot : snapshots) {
     const std::string device = Label("device", snapshot.device.name);
     device_held.Add(device, snapshot.device.current_bytes);
@@ -57,7 +77,7 @@ std::string ToPrometheusText(const std::vector<MemorySnapshot>& snapshots) {
     }
   }
   return held.text() + peak.text() + budget.text() + device_held.text() + device_peak.text() +
-         device_budget.text();
+         device_budget.text() + ResidencyText(snapshots);
 }
 
 }  // namespace tonnage

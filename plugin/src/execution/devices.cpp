@@ -34,11 +34,12 @@ Target FindTarget(const std::string& device, const std::string& profile) {
 Room Target::RoomFor(const Settings& settings) const {
   Room room{info.total_memory, settings.device_budget};
   if (!engine) return room;
+  const std::uint64_t evictable = engine->ledger().evictable();
   const std::uint64_t claimed = engine->ledger().claimed();
   if (!settings.given.contains("DEVICE_MEMORY_BUDGET"))
     room.within_budget = engine->ledger().budget();
-  room.Take(claimed);
-  room.free = engine->FreeMemory().value_or(room.free);
+  room.Take(claimed - std::min(claimed, evictable));
+  if (const auto free = engine->FreeMemory()) room.free = *free + evictable;
   return room;
 }
 

@@ -25,6 +25,7 @@ class Inference {
         tensors_(tensors),
         lease_(lease),
         stream_(lease.stream()),
+        returning_(network.weights().returning()),
         cancelled_(cancelled),
         profiler_(network.plan().settings.count_performance) {}
 
@@ -105,8 +106,7 @@ class Inference {
   void StartStage(PortTransfers& ports) {
     ThrowIfCancelled(cancelled_);
     GrowScratch();
-    if (const runtime::Buffer* ring = stream_.scratch.At({Slot::Kind::kStaging, 0}))
-      staging_.Use({ring->host(), ring->size()});
+    staging_.Use(stream_.scratch.StagingRing());
     const StageNode& node = *stage_->node;
     std::vector<Place>& inputs = stream_.places[Space::kInput];
     std::vector<Place>& outputs = stream_.places[Space::kOutput];
@@ -119,11 +119,12 @@ class Inference {
 
     network_.plan().settings.log.Trace("'{}' runs a stage of {} steps", network_.SourceModel().name,
                                        node.stage.steps.size());
-    EnqueueStage(*stage_, stream_, staging_, profiler_, cancelled_);
+    EnqueueStage(*stage_, stream_, staging_, returning_, profiler_, cancelled_);
     ports.StartDownloads();
   }
 
   void FinishStage(PortTransfers& ports) {
+    if (returning_) returning_->Finish(staging_);
     ports.Finish();
     if (stream_.weight_queue) stream_.weight_queue->Finish();
     profiler_.Collect();
@@ -134,10 +135,8 @@ class Inference {
     Scratch& scratch = stream_.scratch;
     if (scratch.Covers(stage_->scratch)) return;
     const ScratchLayout before = scratch.layout();
-    ScratchLayout target = before;
-    Merge(target, stage_->scratch);
     try {
-      scratch.Resize(target);
+      scratch.Grow(stage_->scratch);
     } catch (...) {
       lost_scratch_ = scratch.layout() != before;
       throw;
@@ -192,6 +191,7 @@ class Inference {
 
   void RollBack() noexcept {
     stream_.Drain();
+    if (returning_) returning_->Rewind();
     new_values_.clear();
     if (lost_scratch_ || lease_.retook_memory()) return lease_.ReleaseMemoryAfterwards();
     try {
@@ -205,6 +205,7 @@ class Inference {
   RequestTensors& tensors_;
   StreamPool::Lease& lease_;
   Stream& stream_;
+  WeightReturn* const returning_;
   const std::atomic<bool>& cancelled_;
   Profiler profiler_;
   runtime::Staging staging_;
@@ -223,8 +224,11 @@ class Inference {
 std::vector<ProfileInfo> RunInference(Network& network, RequestTensors& tensors,
                                       const std::atomic<bool>& cancelled) {
   ThrowIfCancelled(cancelled);
-  StreamPool::Lease lease(network.streams());
-  return Inference(network, tensors, lease, cancelled).Run();
+  std::vector<ProfileInfo> profile;
+  network.WithStream([&](StreamPool::Lease& lease) {
+    profile = Inference(network, tensors, lease, cancelled).Run();
+  });
+  return profile;
 }
 
 }  // namespace tonnage::plugin

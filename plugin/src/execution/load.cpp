@@ -61,32 +61,29 @@ std::map<std::string, std::string> Blame(const graph::Model& model, const Unsupp
 
 }  // namespace
 
-DeviceBudgetChange::DeviceBudgetChange(runtime::Ledger& ledger, std::optional<std::uint64_t> budget)
-    : ledger_(ledger), before_(ledger.budget()) {
-  ledger.SetBudget(budget);
+DeviceBudgetChange::DeviceBudgetChange(runtime::Engine& engine, const Settings& settings) {
+  if (settings.given.contains("HOST_MEMORY_BUDGET"))
+    host_.emplace(HostBudget::Of(engine), settings.host_budget);
+  if (settings.given.contains("DEVICE_MEMORY_BUDGET"))
+    device_.emplace(engine.ledger(), settings.device_budget);
 }
 
-DeviceBudgetChange::~DeviceBudgetChange() {
-  try {
-    if (!kept_) ledger_.SetBudget(before_);
-  } catch (const InvalidArgument&) {
-    // Another thread has used the higher budget meanwhile, so it stays.
-  }
+void DeviceBudgetChange::Keep() {
+  if (host_) host_->Keep();
+  if (device_) device_->Keep();
 }
 
 std::shared_ptr<IExecutableNetwork> LoadNetwork(const std::shared_ptr<const graph::Model>& model,
                                                 const Target& target, const Settings& settings,
                                                 const ProgressCallback& callback) {
-  std::optional<DeviceBudgetChange> change;
-  if (settings.given.contains("DEVICE_MEMORY_BUDGET"))
-    change.emplace(target.engine->ledger(), settings.device_budget);
+  DeviceBudgetChange change(*target.engine, settings);
   try {
     auto network = WithinGroupLimits(target.info.max_work_group_size, [&](int largest_group) {
       Target limited = target;
       limited.info.max_work_group_size = largest_group;
       return PlanAndLoad(model, limited, settings, callback);
     });
-    if (change) change->Keep();
+    change.Keep();
     return network;
   } catch (const std::bad_alloc&) {
     throw OutOfMemory(fmt::format("The host ran out of memory while loading '{}'", model->name));

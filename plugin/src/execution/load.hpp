@@ -2,23 +2,49 @@
 
 #include "core/plugin.hpp"
 #include "execution/devices.hpp"
+#include "execution/parked_weights.hpp"
+#include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
 
 /// Sets a device's budget, and puts the old one back unless it is kept.
-class DeviceBudgetChange {
+template <class Budgeted>
+class BudgetChange {
  public:
-  DeviceBudgetChange(runtime::Ledger& ledger, std::optional<std::uint64_t> budget);
-  DeviceBudgetChange(const DeviceBudgetChange&) = delete;
-  DeviceBudgetChange& operator=(const DeviceBudgetChange&) = delete;
-  ~DeviceBudgetChange();
+  BudgetChange(Budgeted& holder, std::optional<std::uint64_t> budget)
+      : holder_(holder), before_(holder.budget()) {
+    holder.SetBudget(budget);
+  }
+  BudgetChange(const BudgetChange&) = delete;
+  BudgetChange& operator=(const BudgetChange&) = delete;
+
+  ~BudgetChange() {
+    try {
+      if (!kept_) holder_.SetBudget(before_);
+    } catch (const InvalidArgument&) {
+      // Another thread has used the higher budget meanwhile, so it stays.
+    }
+  }
 
   void Keep() { kept_ = true; }
 
  private:
-  runtime::Ledger& ledger_;
+  Budgeted& holder_;
   const std::optional<std::uint64_t> before_;
   bool kept_ = false;
+};
+
+/// Sets those of a device's budgets that a config gives, all or none.
+class DeviceBudgetChange {
+ public:
+  static constexpr std::array kKeys = {"DEVICE_MEMORY_BUDGET", "HOST_MEMORY_BUDGET"};
+
+  DeviceBudgetChange(runtime::Engine& engine, const Settings& settings);
+  void Keep();
+
+ private:
+  std::optional<BudgetChange<HostBudget>> host_;
+  std::optional<BudgetChange<runtime::Ledger>> device_;
 };
 
 /// Plans and loads a network on a device that is present.

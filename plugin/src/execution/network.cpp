@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <list>
 #include <utility>
 
 #include "execution/group_limit.hpp"
@@ -10,8 +11,24 @@
 #include "execution/request.hpp"
 #include "graph/ports.hpp"
 #include "plan/config.hpp"
+#include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
+namespace {
+
+std::vector<std::uint64_t> WeightsNeeded(const LoadedStage& loaded) {
+  std::vector<std::uint64_t> needed(loaded.node->stage.steps.size());
+  const std::vector<runtime::Lifetime> uses = WeightUses(loaded.node->stage);
+  for (std::size_t i = 0; i < uses.size(); ++i) {
+    if (!uses[i].upper) continue;
+    std::uint64_t& at_first_use = needed[uses[i].lower];
+    at_first_use = std::max(at_first_use, loaded.weights[i].end);
+  }
+  for (std::size_t i = 1; i < needed.size(); ++i) needed[i] = std::max(needed[i], needed[i - 1]);
+  return needed;
+}
+
+}  // namespace
 
 Network::Network(runtime::Engine& engine, NetworkPlan plan, const ProgressCallback& progress)
     : engine_(engine),
@@ -21,12 +38,14 @@ Network::Network(runtime::Engine& engine, NetworkPlan plan, const ProgressCallba
       owner_{engine.ledger(),
              engine.ledger().Open(plan_.compiler.model().name, plan_.settings.budget)},
       warnings_(plan_.settings.log, plan_.compiler.model().name),
-      weights_(engine, account()),
+      weights_(std::in_place, engine, account(), plan_),
       kernels_(engine, plan_, warnings_),
-      streams_(engine, account(), plan_),
-      dispatcher_(plan_.settings.streams) {
+      streams_(std::in_place, engine, account(), plan_),
+      dispatcher_(plan_.settings.streams),
+      calls_(plan_.compiler.model().name) {
+  if (plan_.settings.on_demand) engine.ledger().MakeEvictable(account());
   runtime::Reservation reservation;
-  weights_.Load(plan_, reservation, progress);
+  weights_->Load(reservation, progress);
 
   std::vector<const Stage*> stages;
   stages.reserve(plan_.tree.nodes.size());
@@ -36,7 +55,8 @@ Network::Network(runtime::Engine& engine, NetworkPlan plan, const ProgressCallba
   std::vector<LoadedStagePtr> loaded;
   for (const StageNodePtr& node : plan_.tree.nodes)
     stages_.Pin(loaded.emplace_back(LoadStage(node)));
-  streams_.Load(loaded, reservation);
+  streams_->Load(loaded, reservation);
+  if (plan_.settings.on_demand) StartTenancy();
   WarnOfSmallGroups(plan_.device().max_work_group_size);
 
   const Log& log = plan_.settings.log;
@@ -44,6 +64,27 @@ Network::Network(runtime::Engine& engine, NetworkPlan plan, const ProgressCallba
            ToString(plan_.settings.compile.precision), FormatBytes(plan_.DeviceBytes()));
   for (const std::string& adaptation : plan_.adaptations)
     log.Info("'{}': {}", SourceModel().name, adaptation);
+}
+
+void Network::StartTenancy() {
+  tenancy_.emplace(engine_, account(), plan_, *weights_, stages_, *streams_);
+  // Every stream takes its memory once, so that the load fails if an inference would.
+  std::list<StreamPool::Lease> leases;
+  std::vector<Stream*> all(plan_.settings.streams);
+  for (Stream*& stream : all) stream = &leases.emplace_back(*streams_).stream();
+  tenancy_->Fetch(all);
+}
+
+void Network::WithStream(const std::function<void(StreamPool::Lease&)>& work) {
+  if (tenancy_) {
+    StreamPool::Lease lease(*streams_);
+    return tenancy_->Run(std::array{&lease.stream()}, [&] { work(lease); });
+  }
+  engine_.ledger().residency().Run(nullptr, [&](runtime::Residency::Turn& turn) {
+    StreamPool::Lease lease(*streams_);
+    turn.Pass();
+    work(lease);
+  });
 }
 
 void Network::WarnOfSmallGroups(int largest_group) {
@@ -56,8 +97,9 @@ void Network::WarnOfSmallGroups(int largest_group) {
 
 LoadedStagePtr Network::LoadLateStage(
     const Scratch& scratch, const std::function<StageNode(const StageCompiler&)>& compile) {
-  const runtime::Buffer* arena = scratch.At({Slot::Kind::kArena, 0});
-  StageCompiler compiler = plan_.compiler.AfterLoading(weights_.keys(), arena ? arena->size() : 0);
+  const auto arena = scratch.layout().find({Slot::Kind::kArena, 0});
+  StageCompiler compiler = plan_.compiler.AfterLoading(
+      weights_->keys(), arena == scratch.layout().end() ? 0 : arena->second.size());
   return WithinGroupLimits(compiler.device().max_work_group_size, [&](int largest_group) {
     compiler.LimitGroups(largest_group);
     LoadedStagePtr stage = LoadStage(std::make_shared<const StageNode>(compile(compiler)));
@@ -86,15 +128,31 @@ LoadedStagePtr Network::LoadStage(StageNodePtr node) {
       upload->contents.Read(piece, bytes.data() + piece.offset);
     }
   }
-  loaded->weights = weights_.Locate(stage.weights, plan_.device().max_allocation);
-  loaded->has_late_weights = std::ranges::any_of(loaded->weights, &WeightLocation::late);
+  loaded->weights = weights_->Locate(stage.weights);
+  if (plan_.settings.on_demand) loaded->weights_needed = WeightsNeeded(*loaded);
+  loaded->has_late_weights = std::ranges::any_of(
+      loaded->weights, [](const WeightLocation& weight) { return weight.late != nullptr; });
   loaded->schedule = ScheduleStreaming(stage, plan_.arrangement.streaming);
   loaded->scratch = plan_.ScratchFor(*loaded->node, loaded->schedule);
   return loaded;
 }
 
 std::shared_ptr<IInferRequest> Network::CreateRequest() {
-  return Request::Create(shared_from_this());
+  const auto call = BeginCall();
+  std::shared_ptr<IInferRequest> request;
+  engine_.ledger().residency().Run(
+      nullptr, [&](runtime::Residency::Turn&) { request = Request::Create(shared_from_this()); });
+  return request;
+}
+
+void Network::Register(Request& request) {
+  const std::lock_guard lock(requests_mutex_);
+  requests_.insert(&request);
+}
+
+void Network::Unregister(Request& request) {
+  const std::lock_guard lock(requests_mutex_);
+  requests_.erase(&request);
 }
 
 const std::vector<TensorInfo>& Network::Ports(Direction direction) const {
@@ -107,12 +165,22 @@ Parameter Network::GetMetric(const std::string& key) const {
   metrics["OPTIMAL_NUMBER_OF_INFER_REQUESTS"] = [&] { return plan_.settings.Requests(); };
   metrics["EXECUTION_DEVICES"] = [&] { return std::vector{engine_.info().id}; };
   metrics["GPU_MEMORY_ADAPTATIONS"] = [&] { return plan_.adaptations; };
+  metrics["GPU_RESIDENCY"] = [&] { return ResidencyMetric(); };
   return Answer(std::move(metrics), key, "a network");
+}
+
+Statistics Network::ResidencyMetric() const {
+  const ResidencyFigures figures =
+      Memory().residency.value_or(ResidencyFigures{.resident = !calls_.closed()});
+  return {{"resident", figures.resident},
+          {"evictions", figures.evictions},
+          {"restores", figures.restores}};
 }
 
 Parameter Network::GetConfig(const std::string& key) const {
   Settings settings = plan_.settings;
   settings.device_budget = engine_.ledger().budget();
+  settings.host_budget = HostBudget::Of(engine_).budget();
   return ConfigValue(settings, key);
 }
 
@@ -133,6 +201,41 @@ MemoryPlan Network::Plan() const {
 
 void Network::ResetPeakMemory() { engine_.ledger().ResetPeaks(account()); }
 
-void Network::ReleaseMemory() { streams_.Release(); }
+void Network::ReleaseMemory() {
+  const auto call = BeginCall();
+  streams_->Release();
+  if (tenancy_) SharedArenas::Of(engine_).Forget(account());
+}
+
+void Network::Evict() {
+  const auto call = BeginCall();
+  if (!tenancy_) {
+    throw InvalidArgument(fmt::format(
+        "'{}' cannot be evicted, since its RESIDENCY is ALWAYS: load it with RESIDENCY=ON_DEMAND",
+        SourceModel().name));
+  }
+  tenancy_->Evict();
+}
+
+void Network::Prefetch() {
+  const auto call = BeginCall();
+  if (!tenancy_) return WithStream([](StreamPool::Lease&) {});
+  const StreamPool::Lease lease(*streams_);
+  tenancy_->Fetch(std::array{&lease.stream()});
+}
+
+void Network::Close() {
+  calls_.Close([&] {
+    {
+      const std::lock_guard lock(requests_mutex_);
+      for (Request* request : requests_) request->FreeTensors();
+    }
+    tenancy_.reset();
+    streams_.reset();
+    stages_.Clear();
+    weights_.reset();
+    engine_.ledger().Close(account());
+  });
+}
 
 }  // namespace tonnage::plugin

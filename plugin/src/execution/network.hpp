@@ -1,10 +1,15 @@
 #pragma once
 
+#include <set>
+
 #include "core/plugin.hpp"
 #include "execution/dispatcher.hpp"
-#include "execution/stream.hpp"
+#include "execution/open_calls.hpp"
+#include "execution/tenancy.hpp"
 
 namespace tonnage::plugin {
+
+class Request;
 
 /// A plan, loaded. Requests keep it alive.
 class Network final : public IExecutableNetwork, public std::enable_shared_from_this<Network> {
@@ -20,9 +25,20 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   MemoryPlan Plan() const override;
   void ResetPeakMemory() override;
   void ReleaseMemory() override;
+  void Evict() override;
+  void Prefetch() override;
+  void Close() override;
   const graph::Model& SourceModel() const override { return plan_.compiler.model(); }
   const Config& GivenConfig() const override { return plan_.settings.given; }
 
+  /// Whatever uses the network's memory does so within a call. The members below are for such.
+  OpenCalls::Call BeginCall() { return calls_.Begin(); }
+  /// Tells of a request that Close must empty, and of its end, which needs no call.
+  void Register(Request& request);
+  void Unregister(Request& request);
+  /// Runs `work` on a stream, with the network on the device. If it throws OutOfMemory while other
+  /// networks are running, it runs again once they have made room.
+  void WithStream(const std::function<void(StreamPool::Lease&)>& work);
   /// Compiles and loads a stage that the load did not foresee. It does not enter the cache.
   LoadedStagePtr LoadLateStage(const Scratch& scratch,
                                const std::function<StageNode(const StageCompiler&)>& compile);
@@ -31,10 +47,13 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   const runtime::AccountPtr& account() const { return owner_.account; }
   const NetworkPlan& plan() const { return plan_; }
   StageCache& stages() { return stages_; }
-  StreamPool& streams() { return streams_; }
+  WeightStore& weights() { return *weights_; }
   Dispatcher& dispatcher() { return dispatcher_; }
 
  private:
+  void StartTenancy();
+  Statistics ResidencyMetric() const;
+
   /// Closes the account after all that the network itself holds has gone.
   struct Owner {
     ~Owner() { ledger.Close(account); }
@@ -53,11 +72,15 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   const std::vector<TensorInfo> outputs_;
   const Owner owner_;
   Warnings warnings_;
-  WeightStore weights_;
+  std::optional<WeightStore> weights_;
   KernelTable kernels_;
   StageCache stages_;
-  StreamPool streams_;
+  std::optional<StreamPool> streams_;
+  std::optional<Tenancy> tenancy_;  // under RESIDENCY=ON_DEMAND
   Dispatcher dispatcher_;
+  OpenCalls calls_;
+  std::mutex requests_mutex_;
+  std::set<Request*> requests_;
 };
 
 }  // namespace tonnage::plugin

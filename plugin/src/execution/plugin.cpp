@@ -19,8 +19,6 @@ namespace {
 
 using runtime::Engine;
 
-constexpr const char* kDeviceBudget = "DEVICE_MEMORY_BUDGET";
-
 std::vector<Engine*> Engines(const std::string& device) {
   return device.empty() ? Engine::All() : std::vector{&FindEngine(device)};
 }
@@ -109,7 +107,10 @@ class OpenClPlugin final : public IPlugin {
     // Activations take the type that only the device need address.
     const runtime::Block block(TypeFor(engine.info(), runtime::Purpose::kActivations),
                                runtime::Purpose::kIo, Aligned(ByteSize(type, ElementCount(shape))));
-    auto buffer = block.size() ? engine.Allocate(engine.ledger().application(), block) : nullptr;
+    runtime::BufferPtr buffer;
+    engine.ledger().residency().Run(nullptr, [&](runtime::Residency::Turn&) {
+      if (block.size()) buffer = engine.Allocate(engine.ledger().application(), block);
+    });
     return std::make_shared<Blob>(type, shape,
                                   std::make_shared<BufferMemory>(std::move(buffer), true));
   }
@@ -119,8 +120,9 @@ class OpenClPlugin final : public IPlugin {
     CheckConfig(defaults);
     const std::string id = device.empty() ? "" : FindEngine(device).info().id;
     const std::lock_guard lock(mutex_);
-    if (const auto budget = defaults.extract(kDeviceBudget))
-      SetDeviceBudgets(Engines(device), budget.mapped());
+    Config budgets;
+    for (const char* key : DeviceBudgetChange::kKeys) budgets.insert(defaults.extract(key));
+    if (!budgets.empty()) SetDeviceBudgets(Engines(device), budgets);
     defaults_.try_emplace(id);
     for (auto& [other, held] : defaults_) {
       if (id.empty() || other == id) held = Overlay(held, defaults);
@@ -129,7 +131,10 @@ class OpenClPlugin final : public IPlugin {
 
   Parameter GetConfig(const std::string& device, const std::string& key) const override {
     auto [target, settings] = Resolve(device, {});
-    if (target.engine) settings.device_budget = target.engine->ledger().budget();
+    if (target.engine) {
+      settings.device_budget = target.engine->ledger().budget();
+      settings.host_budget = HostBudget::Of(*target.engine).budget();
+    }
     return ConfigValue(settings, key);
   }
 
@@ -203,11 +208,10 @@ class OpenClPlugin final : public IPlugin {
                         settings, room);
   }
 
-  static void SetDeviceBudgets(const std::vector<Engine*>& engines, const std::string& value) {
+  static void SetDeviceBudgets(const std::vector<Engine*>& engines, const Config& budgets) {
     std::deque<DeviceBudgetChange> changes;
     for (Engine* engine : engines) {
-      changes.emplace_back(engine->ledger(),
-                           ParseSettings({{kDeviceBudget, value}}, engine->info()).device_budget);
+      changes.emplace_back(*engine, ParseSettings(budgets, engine->info()));
     }
     for (DeviceBudgetChange& change : changes) change.Keep();
   }

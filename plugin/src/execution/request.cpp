@@ -22,7 +22,16 @@ std::shared_ptr<IInferRequest> Request::Create(std::shared_ptr<Network> network)
 }
 
 Request::Request(std::shared_ptr<Network> network)
-    : network_(std::move(network)), tensors_(*network_) {}
+    : network_(std::move(network)), tensors_(*network_) {
+  network_->Register(*this);
+}
+
+Request::~Request() { network_->Unregister(*this); }
+
+void Request::FreeTensors() {
+  const std::lock_guard lock(mutex_);
+  tensors_.Free();
+}
 
 void Request::Drop(Request* request) {
   {
@@ -60,6 +69,7 @@ Blob::Ptr Request::GetBlob(Direction direction, std::size_t index) {
 }
 
 void Request::Begin() {
+  call_ = network_->BeginCall();
   started_ = running_ = true;
   cancelled_ = false;
   error_ = nullptr;
@@ -75,6 +85,7 @@ void Request::Run() noexcept {
   } catch (...) {
     error_ = std::current_exception();
   }
+  call_.reset();
 }
 
 void Request::Infer() {
@@ -95,6 +106,7 @@ void Request::StartAsync() {
   try {
     network_->dispatcher().Submit({[this] { Run(); }, [this] { Complete(); }});
   } catch (...) {
+    call_.reset();
     started_ = had_started;
     running_ = false;
     throw;
@@ -174,12 +186,15 @@ std::vector<std::string> Request::StateNames() const {
 
 Blob::Ptr Request::GetState(const std::string& name) {
   const auto lock = LockIdle();
+  const auto call = network_->BeginCall();
   return tensors_.GetState(name);
 }
 
 void Request::SetState(const std::string& name, const Blob::CPtr& value) {
   const auto lock = LockIdle();
-  tensors_.SetState(name, value);
+  const auto call = network_->BeginCall();
+  network_->engine().ledger().residency().Run(
+      nullptr, [&](runtime::Residency::Turn&) { tensors_.SetState(name, value); });
 }
 
 }  // namespace tonnage::plugin

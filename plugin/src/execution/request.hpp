@@ -15,6 +15,11 @@ class Request final : public IInferRequest {
   /// worker then destroys the request.
   static std::shared_ptr<IInferRequest> Create(std::shared_ptr<Network> network);
 
+  ~Request() override;
+
+  /// For a network that is closing, and so has no inference left.
+  void FreeTensors();
+
   const std::vector<TensorInfo>& Ports(Direction direction) const override;
   void SetBlob(Direction direction, std::size_t index, const Blob::Ptr& blob) override;
   Blob::Ptr GetBlob(Direction direction, std::size_t index) override;
@@ -45,7 +50,8 @@ class Request final : public IInferRequest {
   const std::shared_ptr<Network> network_;
   RequestTensors tensors_;
   std::atomic<bool> cancelled_ = false;
-  // Only the running inference writes these two.
+  // Only the running inference writes these three.
+  OpenCalls::Call call_;
   std::vector<ProfileInfo> profile_;
   std::exception_ptr error_;
 

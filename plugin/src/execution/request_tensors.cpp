@@ -60,12 +60,13 @@ RequestTensors::RequestTensors(const Network& network) : network_(network) {
   const auto make_port = [&](const std::optional<RequestPort>& planned) {
     Port port;
     if (!planned) return port;
-    port.is_held = true;
+    port.is_held = planned->is_held;
     port.device = allocate(planned->device);
     const runtime::BufferPtr staging = allocate(planned->staging);
-    port.own = std::make_shared<Blob>(
-        planned->type.type, planned->type.shape,
-        std::make_shared<BufferMemory>(staging ? staging : port.device, false));
+    const runtime::BufferPtr& own = staging ? staging : port.device;
+    const auto& [type, shape] = planned->type;
+    port.own = own ? std::make_shared<Blob>(type, shape, std::make_shared<BufferMemory>(own, false))
+                   : Blob::Create(type, shape);
     return port;
   };
   for (const auto& planned : plan.inputs) inputs.push_back(make_port(planned));
@@ -73,6 +74,17 @@ RequestTensors::RequestTensors(const Network& network) : network_(network) {
   for (const runtime::Block& block : plan.states) {
     variables.push_back({std::nullopt, allocate(block), allocate(block)});
   }
+}
+
+void RequestTensors::Free() {
+  for (Port& port : outputs) {
+    if (!port.own) continue;
+    const Blob::Ptr copy = Blob::Create(port.own->element_type(), port.own->shape());
+    port.own->CopyTo(copy->data());
+    port = {port.given, copy};
+  }
+  for (Port& port : inputs) port = {port.given};
+  for (Variable& variable : variables) variable = {};
 }
 
 void RequestTensors::SetBlob(Direction direction, std::size_t index, const Blob::Ptr& blob) {

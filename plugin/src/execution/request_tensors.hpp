@@ -27,6 +27,9 @@ class RequestTensors {
   /// Commits all of the request's memory, or none.
   explicit RequestTensors(const Network& network);
 
+  /// Gives back all that the ledger counts. The outputs move to ordinary memory.
+  void Free();
+
   void SetBlob(Direction direction, std::size_t index, const Blob::Ptr& blob);
   /// Throws InvalidArgument for a dynamic port that has no shape yet.
   const Blob::Ptr& GetBlob(Direction direction, std::size_t index);

@@ -23,22 +23,27 @@ std::vector<runtime::Block> Difference(const ScratchLayout& layout, const Scratc
 
 bool Scratch::Covers(const ScratchLayout& needed) const {
   return std::ranges::all_of(needed, [&](const auto& entry) {
-    const runtime::Buffer* buffer = At(entry.first);
-    return buffer && buffer->size() >= entry.second.size();
+    const auto held = layout_.find(entry.first);
+    return held != layout_.end() && held->second.size() >= entry.second.size();
   });
 }
 
 const runtime::Buffer* Scratch::At(Slot slot) const {
+  if (const auto loan = loans_.find(slot); loan != loans_.end()) return &loan->second.buffer();
   const auto found = buffers_.find(slot);
   return found == buffers_.end() ? nullptr : found->second.get();
+}
+
+std::span<std::byte> Scratch::StagingRing() const {
+  const runtime::Buffer* ring = At({Slot::Kind::kStaging, 0});
+  return ring ? std::span(ring->host(), ring->size()) : std::span<std::byte>();
 }
 
 void Scratch::Allocate(const ScratchLayout& layout, runtime::Reservation& reservation) {
   try {
     for (const auto& [slot, block] : layout) {
-      auto& buffer = buffers_[slot];
-      if (!buffer)
-        buffer = std::make_unique<runtime::Buffer>(engine_, account_, block, reservation);
+      if (!At(slot))
+        buffers_[slot] = std::make_unique<runtime::Buffer>(engine_, account_, block, reservation);
     }
     layout_ = layout;
   } catch (...) {
@@ -47,7 +52,23 @@ void Scratch::Allocate(const ScratchLayout& layout, runtime::Reservation& reserv
   }
 }
 
+void Scratch::BorrowArenas(const ScratchLayout& target) {
+  ReturnArenas();
+  for (const auto& [slot, block] : target) {
+    if (slot.kind != Slot::Kind::kArena) continue;
+    loans_.try_emplace(slot, *lender_, account_, block);
+    layout_[slot] = block;
+  }
+}
+
+void Scratch::ReturnArenas() {
+  for (const auto& [slot, loan] : loans_) layout_.erase(slot);
+  loans_.clear();
+}
+
 void Scratch::Resize(const ScratchLayout& target) {
+  if (lender_) BorrowArenas(target);
+  if (layout_ == target) return;
   runtime::Ledger& ledger = engine_.ledger();
   const auto added = Difference(target, layout_);
   const auto removed = Difference(layout_, target);
@@ -63,7 +84,22 @@ void Scratch::Resize(const ScratchLayout& target) {
   Allocate(target, reservation);
 }
 
+void Scratch::Grow(const ScratchLayout& needed) {
+  ScratchLayout target = layout_;
+  Merge(target, needed);
+  Resize(target);
+}
+
+void Scratch::LeaveDevice() {
+  ReturnArenas();
+  std::erase_if(layout_, [&](const auto& entry) {
+    return runtime::IsResident(entry.second.type, engine_.info().is_discrete) &&
+           buffers_.erase(entry.first);
+  });
+}
+
 void Scratch::Clear() {
+  loans_.clear();
   buffers_.clear();
   layout_.clear();
 }

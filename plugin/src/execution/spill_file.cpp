@@ -34,10 +34,11 @@ SpillFile::SpillFile(const std::string& folder, std::uint64_t size) : size_(size
     if (!data_ && candidate && *candidate) data_ = MapIn(candidate, size);
   }
   if (data_) return;
-  throw OutOfMemory(fmt::format(
-      "Streaming weights needs a temporary file of {}, and no folder has room for it. Point "
-      "CACHE_DIR or TMPDIR at a disk that does",
-      FormatBytes(size)));
+  throw OutOfMemory(
+      fmt::format("Weights that are streamed or evicted need a temporary file of {}, and no folder "
+                  "has room for it. Point "
+                  "CACHE_DIR or TMPDIR at a disk that does",
+                  FormatBytes(size)));
 }
 
 SpillFile::~SpillFile() { munmap(data_, size_); }

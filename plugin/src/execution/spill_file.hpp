@@ -6,8 +6,9 @@
 
 namespace tonnage::plugin {
 
-/// A mapped temporary file with no name. Streamed weights wait in one, already converted and
-/// packed, so that they are pages which the system may drop, as the model's own file is.
+/// A mapped temporary file with no name. Streamed and evicted weights wait in one, already
+/// converted and packed, so that they are pages which the system may drop, as the model's own file
+/// is.
 class SpillFile {
  public:
   /// Tries `folder`, then the system's temporary folders. Throws OutOfMemory if none has room.

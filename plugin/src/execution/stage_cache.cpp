@@ -44,6 +44,24 @@ LoadedStagePtr StageCache::Find(const std::string& key) {
   return recent_.front();
 }
 
+void StageCache::DropLateWeights() {
+  const std::lock_guard lock(mutex_);
+  recent_.remove_if([&](const LoadedStagePtr& stage) {
+    if (!stage->has_late_weights) return false;
+    host_bytes_ -= HostBytes(*stage);
+    index_.erase(stage->node->key);
+    return true;
+  });
+}
+
+void StageCache::Clear() {
+  const std::lock_guard lock(mutex_);
+  pinned_.clear();
+  index_.clear();
+  recent_.clear();
+  host_bytes_ = 0;
+}
+
 StageNodePtr StageCache::Largest() const {
   const std::lock_guard lock(mutex_);
   return largest_;

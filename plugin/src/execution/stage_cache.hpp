@@ -16,6 +16,8 @@ struct LoadedStage {
   runtime::ProgramPtr merged_program;  ///< null if it runs step by step
   std::vector<Bytes> uploads;          ///< by step
   std::vector<WeightLocation> weights;
+  /// By step: the WeightLocation::end that it and those before it need. Empty unless ON_DEMAND.
+  std::vector<std::uint64_t> weights_needed;
   StreamingSchedule schedule;
   ScratchLayout scratch;
   bool has_late_weights = false;
@@ -32,6 +34,10 @@ class StageCache {
   void Keep(const LoadedStagePtr& stage);
   /// Null if it is not held.
   LoadedStagePtr Find(const std::string& key);
+  /// Forgets the stages that hold weights of their own.
+  void DropLateWeights();
+  /// Forgets all but the largest node, while nothing runs.
+  void Clear();
   /// The node with the largest arena of all that were kept, or null.
   StageNodePtr Largest() const;
 

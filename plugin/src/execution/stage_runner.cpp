@@ -99,7 +99,7 @@ void PlaceWeightsAndArena(const LoadedStage& stage, Stream& stream) {
   std::vector<Place>& weights = stream.places[Space::kWeight];
   weights.clear();
   for (const WeightLocation& weight : stage.weights)
-    weights.push_back({weight.buffer.get(), weight.offset});
+    weights.push_back({weight.buffer(), weight.offset});
   for (const auto& transfer : stage.schedule.transfers) {
     weights[transfer.weight] = {stream.scratch.At({Slot::Kind::kWindow, 0}), transfer.offset};
   }
@@ -142,7 +142,7 @@ void ThrowIfCancelled(const std::atomic<bool>& cancelled) {
 }
 
 void EnqueueStage(const LoadedStage& stage, Stream& stream, runtime::Staging& staging,
-                  Profiler& profiler, const std::atomic<bool>& cancelled) {
+                  WeightReturn* returning, Profiler& profiler, const std::atomic<bool>& cancelled) {
   PlaceWeightsAndArena(stage, stream);
   stream.places.NoteChanges(stage.node);
   WeightSender sender(stage, stream, staging, profiler);
@@ -150,11 +150,16 @@ void EnqueueStage(const LoadedStage& stage, Stream& stream, runtime::Staging& st
   const std::vector<Step>& steps = stage.node->stage.steps;
   const std::vector<MergedRun>& runs = stage.node->stage.merging.runs;
   auto run = stage.merged_program ? runs.begin() : runs.end();
+  std::uint64_t arrived = returning ? 0 : WeightReturn::kAll;
   for (std::size_t i = 0; i < steps.size(); ++i) {
     ThrowIfCancelled(cancelled);
     try {
       sender.BeforeStep(static_cast<int>(i));
-      if (run != runs.end() && run->first_step == i) {
+      const bool starts_run = run != runs.end() && run->first_step == i;
+      const std::size_t last = starts_run ? i + run->kernels.size() - 1 : i;
+      if (arrived != WeightReturn::kAll && arrived < stage.weights_needed[last])
+        arrived = returning->Await(stage.weights_needed[last], stream.queue, staging);
+      if (starts_run) {
         runtime::Kernel& kernel = stream.MergedKernelFor(stage);
         stream.merged_launcher->Enqueue(stage.node->stage, *run++, kernel,
                                         *stream.scratch.At({Slot::Kind::kMergeState, 0}),

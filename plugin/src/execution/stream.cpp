@@ -34,7 +34,9 @@ const runtime::Kernel& BoundKernel::Bind(const Launch& launch, const Places& pla
 }
 
 Stream::Stream(runtime::Engine& device, const runtime::AccountPtr& account, const NetworkPlan& plan)
-    : engine(device), scratch(device, account), queue(device, plan.settings.count_performance) {
+    : engine(device),
+      scratch(device, account, plan.settings.on_demand ? &SharedArenas::Of(device) : nullptr),
+      queue(device, plan.settings.count_performance) {
   if (plan.streamed_weights.size) weight_queue.emplace(device, plan.settings.count_performance);
 }
 
@@ -58,14 +60,20 @@ void Stream::Drain() noexcept {
 
 StreamPool::Lease::Lease(StreamPool& pool) : pool_(pool) {
   std::unique_lock lock(pool.mutex_);
-  pool.returned_.wait(lock, [&] { return !pool.idle_.empty(); });
-  retook_memory_ = pool.idle_.back()->released;
+  const auto place = pool.line_.insert(pool.line_.end(), this);
+  const auto leave_line = [&] {
+    pool.line_.erase(place);
+    pool.returned_.notify_all();
+  };
   try {
+    pool.returned_.wait(lock, [&] { return pool.line_.front() == this && !pool.idle_.empty(); });
+    retook_memory_ = pool.idle_.back()->released;
     if (retook_memory_) pool.Retake();
   } catch (...) {
-    pool.returned_.notify_one();
+    leave_line();
     throw;
   }
+  leave_line();
   stream_ = pool.idle_.back();
   pool.idle_.pop_back();
 }
@@ -73,15 +81,15 @@ StreamPool::Lease::Lease(StreamPool& pool) : pool_(pool) {
 StreamPool::Lease::~Lease() {
   const std::lock_guard lock(pool_.mutex_);
   pool_.idle_.push_back(stream_);
-  if (release_afterwards_) pool_.ReleaseIdle();
-  pool_.returned_.notify_one();
+  if (release_afterwards_ && !pool_.plan_.settings.on_demand) pool_.ReleaseIdle();
+  pool_.returned_.notify_all();
 }
 
 void StreamPool::Load(const std::vector<LoadedStagePtr>& stages,
                       runtime::Reservation& reservation) {
   for (int i = 0; i < plan_.settings.streams; ++i) {
     Stream& stream = *streams_.emplace_back(std::make_unique<Stream>(engine_, account_, plan_));
-    stream.scratch.Allocate(plan_.scratch, reservation);
+    if (!plan_.settings.on_demand) stream.scratch.Allocate(plan_.scratch, reservation);
     for (const LoadedStagePtr& stage : stages) {
       if (stage->merged_program) stream.MergedKernelFor(*stage);
       for (const ReadyLaunch& ready : stage->launches) {
@@ -97,10 +105,15 @@ void StreamPool::Release() {
   ReleaseIdle();
 }
 
+void StreamPool::LeaveDevice() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& stream : streams_) stream->scratch.LeaveDevice();
+}
+
 void StreamPool::ReleaseIdle() {
   for (Stream* stream : idle_) {
     stream->scratch.Clear();
-    stream->released = true;
+    stream->released = !plan_.settings.on_demand;
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <list>
 #include <optional>
 
 #include "execution/merged_launcher.hpp"
@@ -57,8 +58,8 @@ class StreamPool {
   /// Holds a stream until it goes.
   class Lease {
    public:
-    /// Waits for a stream. After Release, it first retakes the memory of all idle ones, and so may
-    /// throw.
+    /// Waits its turn for a stream. After Release, it first retakes the memory of all idle ones,
+    /// and so may throw. Under RESIDENCY=ON_DEMAND, that is left to the Tenancy.
     explicit Lease(StreamPool& pool);
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
@@ -82,6 +83,8 @@ class StreamPool {
   void Load(const std::vector<LoadedStagePtr>& stages, runtime::Reservation& reservation);
   /// Frees the scratch of the idle streams.
   void Release();
+  /// Frees the device's memory in all streams, while no inference runs.
+  void LeaveDevice();
 
  private:
   void ReleaseIdle();
@@ -94,6 +97,7 @@ class StreamPool {
   std::mutex mutex_;
   std::condition_variable returned_;
   std::vector<Stream*> idle_;
+  std::list<const Lease*> line_;
 };
 
 }  // namespace tonnage::plugin

@@ -1,192 +1,188 @@
 #include "execution/weight_store.hpp"
 
-#include <map>
-
-#include "base/parallel.hpp"
-#include "execution/progress.hpp"
+#include "execution/weight_upload.hpp"
 
 namespace tonnage::plugin {
-namespace {
 
 using runtime::Block;
+using runtime::Buffer;
 using runtime::BufferPtr;
+using Turn = runtime::Residency::Turn;
 
-/// A block's place: host memory, or else a buffer that the host cannot address.
-struct Destination {
-  const WeightBlock* block;
-  std::byte* host;
-  const runtime::Buffer* buffer;
-};
+WeightStore::~WeightStore() { Evict(); }
 
-/// Carries out the weights' recipes, a piece at a time on several threads.
-void Fill(const std::vector<Destination>& destinations, const ProgressCallback& callback) {
-  struct Piece {
-    const Destination* to;
-    const PlacedWeight* weight;
-    graph::ByteRange range;
-  };
-  std::vector<Piece> pieces;
-  std::uint64_t total = 0;
-  for (const Destination& to : destinations) {
-    for (const PlacedWeight& weight : to.block->weights) {
-      for (const auto& range : weight.contents.Pieces(kPieceBytes))
-        pieces.push_back({&to, &weight, range});
-      total += weight.contents.type().Bytes();
+void WeightStore::Load(runtime::Reservation& reservation, const ProgressCallback& callback) {
+  buffers_.resize(plan_.weights.size());
+  positions_ = {0};
+  for (std::size_t i = 0; i < buffers_.size(); ++i) {
+    for (const PlacedWeight& weight : plan_.weights[i].weights) {
+      loaded_[weight.contents.Key()] = {
+          .loaded = &buffers_[i],
+          .offset = weight.offset,
+          .end = positions_[i] + weight.offset + weight.contents.type().Bytes()};
     }
+    positions_.push_back(positions_[i] + plan_.weights[i].size);
   }
-  Progress progress(callback, "weights", total);
-  const auto threads = std::min<std::size_t>(kMaxLoadingThreads, total / kPieceBytes);
-  ParallelFor(pieces.size(), threads, [&](std::size_t i) {
-    const auto& [to, weight, range] = pieces[i];
-    const std::uint64_t offset = weight->offset + range.offset;
-    if (to->host) {
-      weight->contents.Read(range, to->host + offset);
-    } else {
-      const auto bytes = std::make_unique_for_overwrite<std::byte[]>(range.size);
-      weight->contents.Read(range, bytes.get());
-      to->buffer->engine().service_queue().WriteNow(*to->buffer, offset, bytes.get(), range.size);
-    }
-    progress.Advance(range.size);
-  });
-}
-
-Block BlockOf(const runtime::Engine& engine, const WeightBlock& block) {
-  return {TypeFor(engine.info(), runtime::Purpose::kWeights), runtime::Purpose::kWeights,
-          block.size};
-}
-
-std::vector<Block> BlocksOf(const runtime::Engine& engine, const std::vector<WeightBlock>& blocks) {
-  std::vector<Block> sizes;
-  sizes.reserve(blocks.size());
-  for (const WeightBlock& block : blocks) sizes.push_back(BlockOf(engine, block));
-  return sizes;
-}
-
-std::vector<BufferPtr> UploadBlocks(runtime::Engine& engine, const runtime::AccountPtr& account,
-                                    const std::vector<WeightBlock>& blocks,
-                                    runtime::Reservation& reservation,
-                                    const ProgressCallback& callback) {
-  std::vector<BufferPtr> buffers;
-  std::vector<Destination> destinations;
-  for (const WeightBlock& block : blocks) {
-    buffers.push_back(
-        std::make_shared<runtime::Buffer>(engine, account, BlockOf(engine, block), reservation));
-    destinations.push_back({&block, buffers.back()->backing(), buffers.back().get()});
+  if (plan_.settings.on_demand) {
+    Park(callback);
+  } else if (plan_.settings.share_weights) {
+    LoadShared(reservation, callback);
+  } else {
+    LoadOwn(reservation, callback);
   }
-  Fill(destinations, callback);
-  for (const BufferPtr& buffer : buffers) {
-    if (buffer->backing() != buffer->host())
-      engine.service_queue().WriteNow(*buffer, 0, buffer->backing(), buffer->size());
-  }
-  // A blocking write frees its source, but need not have reached the other queues' view.
-  engine.service_queue().Finish();
-  return buffers;
+  if (plan_.streamed_weights.size) Spill();
+  for (const graph::Constant& weight : plan_.tree.weights) keys_.insert(weight.Key());
 }
 
-/// The blocks that networks share, by device and contents. Loads take turns at it.
-struct SharedPool {
-  static SharedPool& Get() {
-    static auto* const pool = new SharedPool;
-    return *pool;
-  }
-
-  std::mutex mutex;
-  std::map<std::string, std::weak_ptr<runtime::Buffer>> blocks;
-};
-
-}  // namespace
-
-WeightStore::~WeightStore() {
-  for (const Block& block : borrowed_) engine_.ledger().Return(account_, block);
-}
-
-void WeightStore::Load(const NetworkPlan& plan, runtime::Reservation& reservation,
-                       const ProgressCallback& callback) {
-  const auto buffers = plan.settings.share_weights ? LoadShared(plan, reservation, callback)
-                                                   : LoadOwn(plan, reservation, callback);
-  for (std::size_t i = 0; i < buffers.size(); ++i) {
-    for (const PlacedWeight& weight : plan.weights[i].weights) {
-      loaded_[weight.contents.Key()] = {buffers[i], weight.offset};
-    }
-  }
-  if (plan.streamed_weights.size) Spill(plan);
-  for (const graph::Constant& weight : plan.tree.weights) keys_.insert(weight.Key());
-}
-
-std::vector<BufferPtr> WeightStore::LoadOwn(const NetworkPlan& plan,
-                                            runtime::Reservation& reservation,
-                                            const ProgressCallback& callback) {
-  std::vector<Block> blocks = plan.WeightBlocks();
-  for (const Block& block : plan.StreamBlocks()) blocks.push_back(block);
-  engine_.ledger().ReserveLoad(reservation, account_, blocks,
-                               plan.RequestBlocks(plan.settings.Requests()));
-  engine_.RequireFree(plan.DeviceBytes());
-  return UploadBlocks(engine_, account_, plan.weights, reservation, callback);
-}
-
-std::vector<BufferPtr> WeightStore::LoadShared(const NetworkPlan& plan,
-                                               runtime::Reservation& reservation,
-                                               const ProgressCallback& callback) {
+void WeightStore::LoadOwn(runtime::Reservation& reservation, const ProgressCallback& callback) {
   runtime::Ledger& ledger = engine_.ledger();
-  ledger.ReserveLoad(reservation, account_, plan.StreamBlocks(),
-                     plan.RequestBlocks(plan.settings.Requests()), plan.WeightBlocks());
-  std::vector<std::string> names = NameByContents(plan.weights);
-  SharedPool& pool = SharedPool::Get();
-  const std::lock_guard lock(pool.mutex);
-  std::erase_if(pool.blocks, [](const auto& entry) { return entry.second.expired(); });
+  std::vector<Block> blocks = plan_.WeightBlocks();
+  for (const Block& block : plan_.StreamBlocks()) blocks.push_back(block);
+  ledger.residency().Run(nullptr, [&](Turn&) {
+    ledger.ReserveLoad(reservation, account_, blocks,
+                       plan_.RequestBlocks(plan_.settings.Requests()));
+  });
+  ledger.residency().Run(nullptr, [&](Turn&) { engine_.RequireFree(plan_.DeviceBytes()); });
+  Hold(UploadBlocks(engine_, account_, plan_.weights, reservation, callback));
+}
 
+void WeightStore::LoadShared(runtime::Reservation& reservation, const ProgressCallback& callback) {
+  runtime::Ledger& ledger = engine_.ledger();
+  const std::vector<Block> blocks = plan_.WeightBlocks();
+  ledger.residency().Run(nullptr, [&](Turn&) {
+    ledger.ReserveLoad(reservation, account_, plan_.StreamBlocks(),
+                       plan_.RequestBlocks(plan_.settings.Requests()), blocks);
+  });
+  shared_names_ = NameByContents(plan_.weights);
+  SharedWeights& pool = SharedWeights::Of(engine_);
+  ledger.residency().Run(nullptr, [&](Turn& turn) {
+    Hold(pool.Get(shared_names_, blocks, [&](const auto& indices, runtime::Reservation& room) {
+      std::vector<WeightBlock> missing;
+      std::uint64_t needed = plan_.DeviceBytes() - positions_.back();
+      for (const std::size_t i : indices) needed += missing.emplace_back(plan_.weights[i]).size;
+      engine_.RequireFree(needed);
+      turn.Pass();
+      return UploadBlocks(engine_, ledger.shared_pool(), missing, room, callback);
+    }));
+  });
+  for (std::size_t i = 0; i < buffers_.size(); ++i)
+    anchors_.push_back(pool.AnchorOf(shared_names_[i], buffers_[i]));
+}
+
+void WeightStore::Park(const ProgressCallback& callback) {
+  runtime::Ledger& ledger = engine_.ledger();
+  const std::vector<Block> requests = plan_.RequestBlocks(plan_.settings.Requests());
+  std::vector<Block> own = plan_.StreamBlocks();
+  std::vector<Block> shared;
+  for (const Block& block : plan_.WeightBlocks())
+    (plan_.settings.share_weights ? shared : own).push_back(block);
+  ledger.RequireRoom(account_, own, shared, requests);
+  ledger.residency().Run(nullptr, [&](Turn&) {
+    runtime::Reservation nothing;
+    ledger.ReserveLoad(nothing, account_, {}, requests);
+    if (shared.empty()) engine_.RequireFree(plan_.DeviceBytes());
+  });
+  if (buffers_.empty()) return;
+  if (!shared.empty()) shared_names_ = NameByContents(plan_.weights);
+  parked_.emplace(engine_, account_, positions_.back(), plan_.settings.cache_directory);
+  PackOnHost(plan_.weights, parked_->data(), callback);
+  if (shared.empty()) returning_.emplace(engine_, parked_->data(), parked_->pinned());
+}
+
+void WeightStore::Restore() {
+  shared_names_.empty() ? RestoreOwn() : RestoreShared();
+  resident_ = true;
+}
+
+void WeightStore::RestoreOwn() {
+  const std::vector<Block> blocks = plan_.WeightBlocks();
+  runtime::Reservation reservation;
+  engine_.ledger().Reserve(reservation, account_, blocks);
   std::vector<BufferPtr> buffers;
-  std::vector<WeightBlock> missing;
-  std::uint64_t present_bytes = 0;
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    names[i] += engine_.info().id;
-    buffers.push_back(pool.blocks[names[i]].lock());
-    if (!buffers.back()) missing.push_back(plan.weights[i]);
-    if (buffers.back()) present_bytes += plan.weights[i].size;
+  buffers.reserve(blocks.size());
+  for (const Block& block : blocks) {
+    buffers.push_back(
+        std::make_shared<Buffer>(engine_, account_, block, reservation, Buffer::Contents::kAny));
   }
-  runtime::Reservation pool_reservation;
-  ledger.Reserve(pool_reservation, ledger.shared_pool(), BlocksOf(engine_, missing));
-  engine_.RequireFree(plan.DeviceBytes() - present_bytes);
-  const auto uploaded =
-      UploadBlocks(engine_, ledger.shared_pool(), missing, pool_reservation, callback);
-  auto next = uploaded.begin();
-  borrowed_.reserve(buffers.size());
+  try {
+    for (std::size_t i = 0; i < buffers.size(); ++i) returning_->Expect(*buffers[i], positions_[i]);
+  } catch (...) {
+    returning_->Clear();
+    throw;
+  }
+  Hold(buffers);
+}
+
+// Another network may use a block as soon as the pool has it, so it is filled first.
+void WeightStore::RestoreShared() {
+  const std::vector<Block> blocks = plan_.WeightBlocks();
+  const auto make = [&](const std::vector<std::size_t>& missing, runtime::Reservation& room) {
+    runtime::Queue& queue = engine_.service_queue();
+    std::vector<BufferPtr> made;
+    try {
+      for (const std::size_t i : missing) {
+        made.push_back(std::make_shared<Buffer>(engine_, engine_.ledger().shared_pool(), blocks[i],
+                                                room, Buffer::Contents::kAny));
+        queue.Write(*made.back(), 0, parked_->data() + positions_[i], blocks[i].size());
+      }
+      queue.Finish();
+    } catch (...) {
+      queue.Drain();
+      throw;
+    }
+    return made;
+  };
+  Hold(SharedWeights::Of(engine_).Get(shared_names_, blocks, make));
+}
+
+void WeightStore::Hold(const std::vector<BufferPtr>& buffers) try {
+  borrowed_.reserve(shared_names_.size());
   for (std::size_t i = 0; i < buffers.size(); ++i) {
-    if (!buffers[i]) pool.blocks[names[i]] = buffers[i] = *next++;
-    ledger.Borrow(account_, buffers[i]->block());
+    buffers_[i] = buffers[i];
+    if (shared_names_.empty()) continue;
+    engine_.ledger().Borrow(account_, buffers[i]->block());
     borrowed_.push_back(buffers[i]->block());
   }
-  return buffers;
+} catch (...) {
+  Evict();
+  throw;
 }
 
-void WeightStore::Spill(const NetworkPlan& plan) {
-  const WeightBlock& block = plan.streamed_weights;
-  spill_ = std::make_unique<SpillFile>(plan.settings.cache_directory, block.size);
-  Fill({{&block, spill_->data(), nullptr}}, {});
+void WeightStore::Evict() noexcept {
+  resident_ = false;
+  if (returning_) returning_->Clear();
+  for (const Block& block : borrowed_) engine_.ledger().Return(account_, block);
+  borrowed_.clear();
+  for (BufferPtr& buffer : buffers_) buffer.reset();
+}
+
+void WeightStore::Spill() {
+  const WeightBlock& block = plan_.streamed_weights;
+  spill_ = std::make_unique<SpillFile>(plan_.settings.cache_directory, block.size);
+  PackOnHost({block}, spill_->data(), {});
   for (const PlacedWeight& weight : block.weights) {
     loaded_[weight.contents.Key()] = {.streamed = spill_->data() + weight.offset};
   }
 }
 
-std::vector<WeightLocation> WeightStore::Locate(const std::vector<graph::Constant>& weights,
-                                                std::uint64_t max_allocation) {
+std::vector<WeightLocation> WeightStore::Locate(const std::vector<graph::Constant>& weights) {
   const std::lock_guard lock(mutex_);
   std::erase_if(late_, [](const auto& entry) { return entry.second.buffer.expired(); });
   const auto find = [&](const graph::Constant& weight) -> WeightLocation {
     if (const auto found = loaded_.find(weight.Key()); found != loaded_.end()) return found->second;
     const auto late = late_.find(weight.Key());
     if (late == late_.end()) return {};
-    return {.buffer = late->second.buffer.lock(), .offset = late->second.offset, .late = true};
+    return {.late = late->second.buffer.lock(), .offset = late->second.offset};
   };
   std::vector<WeightLocation> locations;
   std::vector<graph::Constant> missing;
   for (const graph::Constant& weight : weights) {
     const WeightLocation& location = locations.emplace_back(find(weight));
-    if (!location.buffer && !location.streamed) missing.push_back(weight);
+    if (!location.loaded && !location.late && !location.streamed) missing.push_back(weight);
   }
-  if (missing.empty()) return locations;
+  const auto blocks = PackWeights(missing, plan_.device().max_allocation, false);
+  if (blocks.empty()) return locations;
 
-  const auto blocks = PackWeights(missing, max_allocation, false);
   runtime::Reservation reservation;
   engine_.ledger().Reserve(reservation, account_, BlocksOf(engine_, blocks));
   const auto buffers = UploadBlocks(engine_, account_, blocks, reservation, {});

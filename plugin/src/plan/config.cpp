@@ -8,6 +8,7 @@
 #include "base/disk_cache.hpp"
 #include "base/text.hpp"
 #include "lowering/implementation.hpp"
+#include "memory/host_memory.hpp"
 #include "tonnage/error.hpp"
 #include "tonnage/memory.hpp"
 #include "tuning/tuning.hpp"
@@ -112,6 +113,28 @@ void ParseMaxAllocation(Settings& settings, const Entry& entry) {
   settings.max_allocation = std::min(settings.max_allocation, size);
 }
 
+void ParsePriority(Settings& settings, const Entry& entry) {
+  const std::string value = entry.OneOf({"LOW", "MEDIUM", "HIGH"});
+  if (value != "MEDIUM") settings.priority = value == "LOW" ? Priority::kLow : Priority::kHigh;
+}
+
+void ParseIdleTimeout(Settings& settings, const Entry& entry) {
+  constexpr double kLongest = 1e9;  // A clock that counts nanoseconds has room for it.
+  if (entry.value.empty() || entry.value == "NONE") return;
+  double seconds = 0;
+  const char* last = entry.value.data() + entry.value.size();
+  const auto [end, error] = std::from_chars(entry.value.data(), last, seconds);
+  if (error != std::errc() || end != last || !(seconds >= 0 && seconds <= kLongest))
+    entry.Refuse("seconds, such as 30 or 0.5, up to 1e9, or NONE");
+  settings.idle_seconds = seconds;
+}
+
+void ParseHostBudget(Settings& settings, const Entry& entry) {
+  const auto host = runtime::QueryHostMemory();
+  const runtime::DeviceInfo shares_of{.total_memory = host ? host->total : 0};
+  settings.host_budget = Entry{entry.key, entry.value, shares_of}.Size();
+}
+
 /// For keys that choose the device, or that are merged with the environment.
 void ReadApart(Settings& /*settings*/, const Entry& /*entry*/) {}
 
@@ -153,6 +176,15 @@ const Key kKeys[] = {
        s.adapt = e.OneOf({"FAIL", "ADAPT"}) == "ADAPT";
      },
      "FAIL"},
+    {"RESIDENCY",
+     [](Settings& s, const Entry& e) {
+       s.on_demand = e.OneOf({"ALWAYS", "ON_DEMAND"}) == "ON_DEMAND";
+     },
+     "ALWAYS"},
+    {"MODEL_PRIORITY", ParsePriority, "MEDIUM"},
+    {"IDLE_TIMEOUT", ParseIdleTimeout, "NONE"},
+    {"HOST_MEMORY_BUDGET", ParseHostBudget, "",
+     [](const Settings& s) { return Spell(s.host_budget); }},
     {"SHARE_WEIGHTS", [](Settings& s, const Entry& e) { s.share_weights = e.Flag(); }, "NO"},
     {"MAX_ALLOCATION", ParseMaxAllocation, "",
      [](const Settings& s) { return Spell(s.max_allocation); }},

@@ -19,14 +19,16 @@ Block BlockFor(const runtime::DeviceInfo& device, Purpose purpose, std::uint64_t
   return {TypeFor(device, purpose), purpose, Aligned(bytes)};
 }
 
-RequestPort PortFor(const runtime::DeviceInfo& device, const graph::TensorType& type) {
+RequestPort PortFor(const NetworkPlan& plan, const graph::TensorType& type) {
+  const runtime::DeviceInfo& device = plan.device();
   RequestPort port{type, BlockFor(device, Purpose::kIo, type.Bytes())};
   port.device.for_request = true;
   if (device.is_gpu && port.device.type != MemoryType::kUsmHost) {
     port.staging = port.device;
     port.staging.type = MemoryType::kUsmHost;
   }
-  return port;
+  if (!plan.settings.on_demand) return port;
+  return {.type = type, .staging = device.is_discrete ? port.staging : Block(), .is_held = false};
 }
 
 /// Holds a few of the largest transfer, within limits. Sizes double, so that a growing shape seldom
@@ -47,14 +49,14 @@ void PlaceRequests(NetworkPlan& plan) {
   for (std::size_t i = 0; whole && i < model.inputs.size(); ++i) {
     const graph::Port& port = model.inputs[i];
     if (!port.shape || !IsStatic(port)) continue;
-    plan.inputs[i] = PortFor(plan.device(), {port.type, ToShape(*port.shape)});
+    plan.inputs[i] = PortFor(plan, {port.type, ToShape(*port.shape)});
   }
   for (const StageNodePtr& node : plan.tree.nodes) {
     for (std::size_t i = 0; node->reserves_memory && i < node->outputs.size(); ++i) {
       const auto [kind, index] = node->outputs[i];
       const graph::TensorType& type = node->stage.outputs[i];
       if (kind == Binding::Kind::kPort && whole && plan.tree.fixed_outputs) {
-        plan.outputs[index] = PortFor(plan.device(), type);
+        plan.outputs[index] = PortFor(plan, type);
       } else if (kind == Binding::Kind::kVariable && type.Bytes() > plan.states[index].size()) {
         plan.states[index] = StateBlock(plan.device(), type.Bytes());
       }
@@ -188,12 +190,12 @@ ScratchLayout NetworkPlan::ScratchFor(const StageNode& node,
     add(Slot::Kind::kMergeState, 0, Purpose::kWorkspace, node.stage.merging.state_bytes);
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     const auto [kind, index] = node.inputs[i];
-    if (kind != Binding::Kind::kPort || inputs[index]) continue;
+    if (kind != Binding::Kind::kPort || (inputs[index] && inputs[index]->is_held)) continue;
     add(Slot::Kind::kInput, index, Purpose::kIo, node.stage.inputs[i].Bytes());
   }
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
     const auto [kind, index] = node.outputs[i];
-    if (kind != Binding::Kind::kPort || outputs[index]) continue;
+    if (kind != Binding::Kind::kPort || (outputs[index] && outputs[index]->is_held)) continue;
     add(Slot::Kind::kOutput, index, Purpose::kIo, node.stage.outputs[i].Bytes());
   }
   std::uint64_t largest_transfer = 0;

@@ -44,6 +44,9 @@ struct RequestPort {
   graph::TensorType type;
   runtime::Block device;
   runtime::Block staging;
+  /// If not, `device` is empty, and the tensor passes through a stream's slot, which can be
+  /// evicted.
+  bool is_held = true;
 };
 
 /// The choices that trade speed for memory.

@@ -34,7 +34,8 @@ std::string HashContents(const WeightBlock& block) {
   return fmt::format("{:x}-{:x}", hash.high64, hash.low64);
 }
 
-/// The steps [lower, upper) between each weight's first and last use.
+}  // namespace
+
 std::vector<runtime::Lifetime> WeightUses(const Stage& stage) {
   std::vector<runtime::Lifetime> uses(stage.weights.size());
   for (std::size_t step = 0; step < stage.steps.size(); ++step) {
@@ -51,8 +52,6 @@ std::vector<runtime::Lifetime> WeightUses(const Stage& stage) {
   }
   return uses;
 }
-
-}  // namespace
 
 void WeightBlock::Append(const graph::Constant& weight) {
   weights.push_back({weight, size});

@@ -3,6 +3,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "memory/offset_planner.hpp"
 #include "stage/stage.hpp"
 
 namespace tonnage::plugin {
@@ -28,6 +29,9 @@ std::vector<WeightBlock> PackWeights(const std::vector<graph::Constant>& weights
 /// Names each block by its contents, which it reads. Equal blocks in the list get different names,
 /// so that a lone network's footprint does not depend on the contents of its weights.
 std::vector<std::string> NameByContents(const std::vector<WeightBlock>& blocks);
+
+/// The steps [lower, upper) between each weight's first and last use.
+std::vector<runtime::Lifetime> WeightUses(const Stage& stage);
 
 /// Which weights stay on the host, to be sent in every inference.
 struct Streaming {

@@ -12,6 +12,8 @@
 
 namespace tonnage::plugin {
 
+enum class Priority : std::uint8_t { kLow, kMedium, kHigh };
+
 /// A config, checked and resolved for one device.
 struct Settings {
   int Requests() const { return requests.value_or(streams); }
@@ -32,6 +34,11 @@ struct Settings {
   bool share_weights = false;
   std::uint64_t max_allocation = 0;
   std::map<std::string, Shape> data_shapes;
+
+  bool on_demand = false;
+  Priority priority = Priority::kMedium;
+  std::optional<double> idle_seconds;
+  std::optional<std::uint64_t> host_budget;
 };
 
 }  // namespace tonnage::plugin

@@ -46,17 +46,22 @@ struct Ledger::Demand {
 struct Account {
   /// What the device's budget counts.
   std::uint64_t Claim() const { return network_bytes + std::max(request_bytes, request_room); }
+  std::uint64_t& BorrowedLike(const Block& block) {
+    return block[Purpose::kWeights] ? borrowed_weights : borrowed_arenas;
+  }
 
   std::string name;
   std::optional<std::uint64_t> budget;
   bool closed = false;
+  std::optional<ResidencyFigures> residency;  // if it is evictable
   Tally owned;
   Tally used;  // owned or borrowed
   // Device-resident bytes, allocated or reserved.
   std::uint64_t network_bytes = 0;
   std::uint64_t request_bytes = 0;
   std::uint64_t request_room = 0;
-  std::uint64_t borrowed_bytes = 0;
+  std::uint64_t borrowed_weights = 0;
+  std::uint64_t borrowed_arenas = 0;
 };
 
 Reservation::~Reservation() {
@@ -77,6 +82,7 @@ Ledger::Ledger(std::string device, bool is_discrete, GrandTotal* grand_total)
     : device_(std::move(device)), is_discrete_(is_discrete), grand_total_(grand_total) {
   application_ = Open("(application)");
   shared_pool_ = Open("(shared weights)");
+  shared_arenas_ = Open("(shared arenas)");
 }
 
 AccountPtr Ledger::Open(const std::string& name, std::optional<std::uint64_t> budget) {
@@ -92,17 +98,42 @@ AccountPtr Ledger::Open(const std::string& name, std::optional<std::uint64_t> bu
 
 void Ledger::Close(const AccountPtr& account) {
   const std::lock_guard lock(mutex_);
+  if (std::exchange(account->closed, true)) return;
   std::erase(accounts_, account);
-  account->closed = true;
+  if (account->residency) account->residency->resident = false;
   application_->network_bytes += account->network_bytes;
   application_->request_bytes += account->request_bytes;
   for (std::size_t type = 0; type < kMemoryTypeNames.size(); ++type) {
     const Block block = account->owned.Held(static_cast<MemoryType>(type));
+    account->used.Remove(block, IsResident(block.type));
     application_->owned.Add(block, IsResident(block.type));
     application_->used.Add(block, IsResident(block.type));
     Record(*account, block, false);
     Record(*application_, block, true);
   }
+}
+
+void Ledger::MakeEvictable(const AccountPtr& account) {
+  const std::lock_guard lock(mutex_);
+  account->residency.emplace();
+}
+
+void Ledger::SetResident(const AccountPtr& account, bool resident) {
+  const std::lock_guard lock(mutex_);
+  ResidencyFigures& figures = *account->residency;
+  if (std::exchange(figures.resident, resident) == resident) return;
+  ++(resident ? figures.restores : figures.evictions);
+  Record({.owner = account->name, .kind = resident ? "restore" : "eviction"});
+}
+
+void Ledger::Anchor(const Block& block) {
+  const std::lock_guard lock(mutex_);
+  anchored_bytes_ += Resident({block});
+}
+
+void Ledger::Unanchor(const Block& block) {
+  const std::lock_guard lock(mutex_);
+  anchored_bytes_ -= Resident({block});
 }
 
 Ledger::Demand Ledger::DemandOf(const std::vector<Block>& blocks) const {
@@ -125,16 +156,42 @@ std::uint64_t Ledger::Claimed() const {
   return sum;
 }
 
-Statistics Ledger::Holders(const Account& except) const {
-  Statistics holders;
-  for (const auto& account : accounts_) {
-    if (account.get() != &except && account->Claim()) holders[account->name] = account->Claim();
-  }
-  return holders;
+bool Ledger::IsPool(const Account& account) const {
+  return &account == shared_pool_.get() || &account == shared_arenas_.get();
 }
 
-void Ledger::Check(const Account& before, const Account& after, std::uint64_t borrowed) const {
-  const std::uint64_t needed = after.Claim() + after.borrowed_bytes + borrowed;
+std::uint64_t Ledger::Evictable(const Account& account) const {
+  if (&account == shared_pool_.get()) return Minus(account.network_bytes, anchored_bytes_);
+  return account.residency || IsPool(account) ? account.network_bytes : 0;
+}
+
+std::uint64_t Ledger::Evictable() const {
+  std::uint64_t sum = 0;
+  for (const auto& account : accounts_) sum += Evictable(*account);
+  return sum;
+}
+
+void Ledger::Refuse(const Account& account, std::uint64_t needed, std::uint64_t available,
+                    bool after_evictions) const {
+  Statistics holders;
+  for (const auto& other : accounts_) {
+    const std::uint64_t bytes = other->Claim() - (after_evictions ? Evictable(*other) : 0);
+    if (other.get() != &account && bytes) holders[other->name] = bytes;
+  }
+  OverBudget error(
+      fmt::format("'{}' needs {} on {}, but {} are available of the DEVICE_MEMORY_BUDGET of {}; {}",
+                  account.name, Exactly(needed), device_, Exactly(available), FormatBytes(*budget_),
+                  DescribeHolders(holders)),
+      "Raise the budget, unload a network or call its ReleaseMemory, load networks with "
+      "RESIDENCY=ON_DEMAND, or load with OVER_BUDGET=ADAPT",
+      needed, available);
+  error.budget_key = "DEVICE_MEMORY_BUDGET";
+  error.holders = std::move(holders);
+  throw std::move(error);
+}
+
+void Ledger::CheckAlone(const Account& before, const Account& after) const {
+  std::uint64_t needed = after.Claim() + after.borrowed_weights + after.borrowed_arenas;
   if (after.budget && needed > *after.budget) {
     OverBudget error(fmt::format("'{}' needs {} on {}, but its MEMORY_BUDGET makes {} available",
                                  after.name, Exactly(needed), device_, Exactly(*after.budget)),
@@ -144,21 +201,41 @@ void Ledger::Check(const Account& before, const Account& after, std::uint64_t bo
     error.budget_key = "MEMORY_BUDGET";
     throw std::move(error);
   }
+  // A pool grows for a network, which has been through this check.
+  if (!budget_ || IsPool(before)) return;
+  const std::uint64_t evictable = Evictable();
+  if (!evictable && !before.residency) return;
+  // Its shared weights may be among those that stay anyway.
+  needed -= std::min(after.borrowed_weights, anchored_bytes_);
+  const std::uint64_t staying = Claimed() - evictable - (before.Claim() - Evictable(before));
+  const std::uint64_t available = Minus(*budget_, staying);
+  if (needed > available) Refuse(before, needed, available, true);
+}
+
+void Ledger::Check(const Account& before, const Account& after) const {
   if (!budget_ || after.Claim() <= before.Claim()) return;
   const std::uint64_t available = Minus(*budget_, Claimed() - before.Claim());
-  if (after.Claim() > available) {
-    Statistics holders = Holders(before);
-    OverBudget error(
-        fmt::format(
-            "'{}' needs {} on {}, but {} are available of the DEVICE_MEMORY_BUDGET of {}; {}",
-            after.name, Exactly(after.Claim()), device_, Exactly(available), FormatBytes(*budget_),
-            DescribeHolders(holders)),
-        "Raise the budget, unload a network or call its ReleaseMemory, or load with "
-        "OVER_BUDGET=ADAPT",
-        after.Claim(), available);
-    error.budget_key = "DEVICE_MEMORY_BUDGET";
-    error.holders = std::move(holders);
-    throw std::move(error);
+  if (after.Claim() > available) Refuse(before, after.Claim(), available, false);
+}
+
+void Ledger::Admit(Reservation& reservation, const AccountPtr& account, const Demand& demand,
+                   const std::function<void(Account&)>& change) {
+  for (Residency::Search search(residency_);;) {
+    std::unique_lock lock(mutex_);
+    Account after = *account;
+    after.network_bytes += demand.network;
+    after.request_bytes += demand.request;
+    if (change) change(after);
+    CheckAlone(*account, after);
+    try {
+      Check(*account, after);
+    } catch (const OverBudget&) {
+      lock.unlock();
+      if (!search.MakeRoom()) throw;
+      continue;
+    }
+    account->request_room = after.request_room;
+    return Grant(reservation, account, demand);
   }
 }
 
@@ -176,27 +253,28 @@ void Ledger::Reserve(Reservation& reservation, const AccountPtr& account,
   const Demand wanted = DemandOf(blocks);
   const Demand freed = DemandOf(credit);
   const Demand demand{Minus(wanted.network, freed.network), Minus(wanted.request, freed.request)};
-  const std::lock_guard lock(mutex_);
-  Account after = *account;
-  after.network_bytes += demand.network;
-  after.request_bytes += demand.request;
-  Check(*account, after);
-  Grant(reservation, account, demand);
+  Admit(reservation, account, demand, {});
 }
 
 void Ledger::ReserveLoad(Reservation& reservation, const AccountPtr& account,
                          const std::vector<Block>& network_blocks,
                          const std::vector<Block>& request_blocks,
                          const std::vector<Block>& borrowed_blocks) {
-  const Demand demand = DemandOf(network_blocks);
+  Admit(reservation, account, DemandOf(network_blocks), [&](Account& after) {
+    after.request_room = Resident(request_blocks);
+    after.borrowed_weights += Resident(borrowed_blocks);
+  });
+}
+
+void Ledger::RequireRoom(const AccountPtr& account, const std::vector<Block>& blocks,
+                         const std::vector<Block>& shared_weights,
+                         const std::vector<Block>& request_blocks) const {
   const std::lock_guard lock(mutex_);
   Account after = *account;
-  after.network_bytes += demand.network;
-  after.request_bytes += demand.request;
-  after.request_room = Resident(request_blocks);
-  Check(*account, after, Resident(borrowed_blocks));
-  account->request_room = after.request_room;
-  Grant(reservation, account, demand);
+  after.network_bytes += Resident(blocks);
+  after.borrowed_weights += Resident(shared_weights);
+  after.request_room = std::max(after.request_room, Resident(request_blocks));
+  CheckAlone(*account, after);
 }
 
 void Ledger::Cancel(Reservation& reservation) {
@@ -245,38 +323,54 @@ void Ledger::Release(const AccountPtr& account, const Block& block, Reservation*
 
 void Ledger::Borrow(const AccountPtr& account, const Block& block) {
   const std::lock_guard lock(mutex_);
-  Check(*account, *account, Resident({block}));
-  account->borrowed_bytes += Resident({block});
+  Account after = *account;
+  after.BorrowedLike(block) += Resident({block});
+  CheckAlone(*account, after);
+  account->BorrowedLike(block) += Resident({block});
   account->used.Add(block, IsResident(block.type));
 }
 
 void Ledger::Return(const AccountPtr& account, const Block& block) {
   const std::lock_guard lock(mutex_);
-  account->borrowed_bytes -= Resident({block});
+  account->BorrowedLike(block) -= Resident({block});
   account->used.Remove(block, IsResident(block.type));
 }
 
 void Ledger::Record(const Account& account, const Block& block, bool allocated) {
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
   for (std::size_t purpose = 0; purpose < block.bytes.size(); ++purpose) {
     const auto bytes = static_cast<std::int64_t>(block.bytes[purpose]);
     if (!bytes) continue;
-    const std::int64_t change = allocated ? bytes : -bytes;
-    const std::uint64_t total = (timeline_.empty() ? 0 : timeline_.back().total_bytes) + change;
-    if (timeline_.size() == kTimelineLength) timeline_.pop_front();
-    timeline_.push_back({elapsed.count(), account.name, std::string(ToString(block.type)),
-                         std::string(kPurposeNames[purpose]), change, total});
+    Record({.owner = account.name,
+            .type = std::string(ToString(block.type)),
+            .purpose = std::string(kPurposeNames[purpose]),
+            .change = allocated ? bytes : -bytes,
+            .kind = allocated ? "allocation" : "release"});
   }
 }
 
-void Ledger::SetBudget(std::optional<std::uint64_t> budget) {
-  const std::lock_guard lock(mutex_);
-  if (budget && *budget < Claimed()) {
-    throw InvalidArgument(fmt::format(
-        "DEVICE_MEMORY_BUDGET cannot be {} while {} are in use on {}. Unload networks first",
-        Exactly(*budget), Exactly(Claimed()), device_));
-  }
-  budget_ = budget;
+void Ledger::Record(MemoryEvent event) {
+  event.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  event.total_bytes = (timeline_.empty() ? 0 : timeline_.back().total_bytes) + event.change;
+  if (timeline_.size() == kTimelineLength) timeline_.pop_front();
+  timeline_.push_back(std::move(event));
+}
+
+void Ledger::SetBudget(std::optional<std::uint64_t> budget) try {
+  residency_.Run(nullptr, [&](Residency::Turn&) {
+    for (Residency::Search search(residency_);;) {
+      std::unique_lock lock(mutex_);
+      const std::uint64_t claimed = Claimed();
+      if (claimed <= budget.value_or(claimed)) return void(budget_ = budget);
+      const std::uint64_t staying = claimed - Evictable();
+      lock.unlock();
+      if (staying > *budget) throw OutOfMemory("", "", staying);
+      if (!search.MakeRoom()) throw OutOfMemory("", "", claimed);
+    }
+  });
+} catch (const OutOfMemory& error) {
+  throw InvalidArgument(fmt::format(
+      "DEVICE_MEMORY_BUDGET cannot be {} while {} are in use on {}. Unload networks first",
+      Exactly(*budget), Exactly(error.needed_bytes), device_));
 }
 
 std::optional<std::uint64_t> Ledger::budget() const {
@@ -289,11 +383,22 @@ std::uint64_t Ledger::claimed() const {
   return Claimed();
 }
 
+std::uint64_t Ledger::evictable() const {
+  const std::lock_guard lock(mutex_);
+  return Evictable();
+}
+
+std::uint64_t Ledger::resident() const {
+  const std::lock_guard lock(mutex_);
+  return tally_.resident();
+}
+
 MemoryFigures Ledger::Figures(const AccountPtr& account) const {
   const std::lock_guard lock(mutex_);
   MemoryFigures figures = account->used.Figures();
   figures.name = account->name;
   figures.budget = account->budget;
+  figures.residency = account->residency;
   return figures;
 }
 
@@ -303,11 +408,12 @@ MemorySnapshot Ledger::Snapshot() const {
   snapshot.device.name = device_;
   snapshot.device.budget = budget_;
   for (const auto& account : accounts_) {
-    const bool is_network = account != application_ && account != shared_pool_;
+    const bool is_network = account != application_ && !IsPool(*account);
     if (!is_network && !account->owned.total()) continue;
     MemoryFigures& figures = snapshot.owners.emplace_back(account->owned.Figures());
     figures.name = account->name;
     figures.budget = account->budget;
+    figures.residency = account->residency;
   }
   return snapshot;
 }

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "memory/memory_kinds.hpp"
+#include "memory/residency.hpp"
 #include "memory/tally.hpp"
 #include "tonnage/memory.hpp"
 
@@ -54,17 +56,28 @@ class GrandTotal {
 
 /// Counts the bytes of one device by owner, type and purpose, and keeps them within budgets. It
 /// makes no OpenCL call, so an estimate uses one too. An allocation is Reserve, the driver's call,
-/// then Commit; a failure in between only drops the Reservation. Thread-safe.
+/// then Commit; a failure in between only drops the Reservation. Before it refuses anything, it
+/// has idle tenants of its Residency leave, unless that could not be enough. Thread-safe.
 class Ledger {
  public:
   Ledger(std::string device, bool is_discrete, GrandTotal* grand_total = nullptr);
 
   /// The name gets a number if another open account has it.
   AccountPtr Open(const std::string& name, std::optional<std::uint64_t> budget = {});
-  /// What the account still holds passes to the application.
+  /// What the account still holds passes to the application. A second call does nothing.
   void Close(const AccountPtr& account);
   const AccountPtr& application() const { return application_; }
   const AccountPtr& shared_pool() const { return shared_pool_; }
+  const AccountPtr& shared_arenas() const { return shared_arenas_; }
+  Residency& residency() { return residency_; }
+
+  /// Says that all of an account's memory but its requests' leaves when room is short.
+  void MakeEvictable(const AccountPtr& account);
+  /// Counts an eviction or a restore of such an account, if `resident` is a change.
+  void SetResident(const AccountPtr& account, bool resident);
+  /// The shared pool's blocks count as evictable, but while they are anchored.
+  void Anchor(const Block& block);
+  void Unanchor(const Block& block);
 
   /// Adds room for `blocks` to `reservation`, all or nothing. `credit` are blocks of the account
   /// that will be released into the reservation first. Throws OverBudget.
@@ -76,20 +89,29 @@ class Ledger {
                    const std::vector<Block>& network_blocks,
                    const std::vector<Block>& request_blocks,
                    const std::vector<Block>& borrowed_blocks = {});
+  /// Throws OverBudget if the account could not take these as well, even with all that is evictable
+  /// gone. `blocks` may be its own, or borrowed arenas.
+  void RequireRoom(const AccountPtr& account, const std::vector<Block>& blocks,
+                   const std::vector<Block>& shared_weights,
+                   const std::vector<Block>& request_blocks = {}) const;
   /// Records an allocation that the reservation covers.
   void Commit(Reservation& reservation, const Block& block);
   /// Records a release. With `into`, nobody else can take the room.
   void Release(const AccountPtr& account, const Block& block, Reservation* into = nullptr);
 
-  /// Shows a block of the shared pool in an account's own figures. Throws OverBudget.
+  /// Shows shared weights, or a shared arena, in an account's own figures. Throws OverBudget.
   void Borrow(const AccountPtr& account, const Block& block);
   void Return(const AccountPtr& account, const Block& block);
 
-  /// Throws InvalidArgument if more than `budget` is in use.
+  /// Throws InvalidArgument if more than `budget` is in use, and cannot be evicted.
   void SetBudget(std::optional<std::uint64_t> budget);
   std::optional<std::uint64_t> budget() const;
   /// What the device's budget counts: the bytes allocated, and those reserved.
   std::uint64_t claimed() const;
+  /// The part of that which would leave, at once or when its inferences end.
+  std::uint64_t evictable() const;
+  /// What is allocated of it.
+  std::uint64_t resident() const;
   /// The bytes of `blocks` that budgets count.
   std::uint64_t Resident(const std::vector<Block>& blocks) const;
 
@@ -106,11 +128,22 @@ class Ledger {
   bool IsResident(MemoryType type) const { return runtime::IsResident(type, is_discrete_); }
   Demand DemandOf(const std::vector<Block>& blocks) const;
   std::uint64_t Claimed() const;
-  void Check(const Account& before, const Account& after, std::uint64_t borrowed = 0) const;
-  Statistics Holders(const Account& except) const;
+  std::uint64_t Evictable() const;
+  std::uint64_t Evictable(const Account& account) const;
+  bool IsPool(const Account& account) const;
+  /// Checks the account as `change` would leave it, makes room, and grants `demand`.
+  void Admit(Reservation& reservation, const AccountPtr& account, const Demand& demand,
+             const std::function<void(Account&)>& change);
+  /// Refuses what no eviction could make room for.
+  void CheckAlone(const Account& before, const Account& after) const;
+  /// Refuses what has no room now.
+  void Check(const Account& before, const Account& after) const;
+  [[noreturn]] void Refuse(const Account& account, std::uint64_t needed, std::uint64_t available,
+                           bool after_evictions) const;
   void Grant(Reservation& reservation, const AccountPtr& account, const Demand& demand);
   void Cancel(Reservation& reservation);
   void Record(const Account& account, const Block& block, bool allocated);
+  void Record(MemoryEvent event);
 
   const std::string device_;
   const bool is_discrete_;
@@ -121,9 +154,12 @@ class Ledger {
   std::vector<AccountPtr> accounts_;
   AccountPtr application_;
   AccountPtr shared_pool_;
+  AccountPtr shared_arenas_;
+  std::uint64_t anchored_bytes_ = 0;
   Tally tally_;
   std::optional<std::uint64_t> budget_;
   std::deque<MemoryEvent> timeline_;
+  Residency residency_;
 };
 
 }  // namespace tonnage::runtime

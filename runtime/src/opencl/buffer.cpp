@@ -48,12 +48,14 @@ struct Pages {
 
 }  // namespace
 
-Buffer::Buffer(Engine& engine, AccountPtr account, const Block& block, Reservation& reservation)
+Buffer::Buffer(Engine& engine, AccountPtr account, const Block& block, Reservation& reservation,
+               Contents contents)
     : engine_(engine),
       context_(engine.context()),
       queue_(engine.service_queue()),
       account_(std::move(account)),
       block_(block),
+      contents_(contents),
       id_(NextId()) {
   const DeviceInfo& device = engine.info();
   if (size() > device.max_allocation) {
@@ -62,18 +64,31 @@ Buffer::Buffer(Engine& engine, AccountPtr account, const Block& block, Reservati
                     FormatBytes(size()), device.id, FormatBytes(device.max_allocation)),
         "Use a smaller batch or shape", size(), device.max_allocation);
   }
-  engine.RequireFree(engine.ledger().Resident({block}));
+  const std::uint64_t resident = engine.ledger().Resident({block});
+  engine.RequireFree(resident);
+  for (Residency::Search search(engine.ledger().residency());;) {
+    try {
+      Allocate(reservation);
+      return;
+    } catch (const OutOfMemory&) {
+      if (!resident || !search.MakeRoom()) throw;
+    }
+  }
+}
+
+void Buffer::Allocate(Reservation& reservation) {
+  const DeviceInfo& device = engine_.info();
   try {
     if (device.has_usm) {
       AllocateUsm();
-    } else if (block.type == MemoryType::kUsmHost) {
+    } else if (block_.type == MemoryType::kUsmHost) {
       AllocatePinned();
     } else if (device.is_gpu) {
       AllocateOnDevice();
     } else {
       AllocateOnHost();
     }
-    engine.ledger().Commit(reservation, block_);
+    engine_.ledger().Commit(reservation, block_);
   } catch (...) {
     queue_.Drain();
     Free();
@@ -87,8 +102,8 @@ Buffer::~Buffer() {
 }
 
 void Buffer::Free() {
-  if (usm_) engine_.extensions().blocking_free(context_, usm_);
-  if (mapped_) {
+  if (usm_) engine_.extensions().blocking_free(context_, std::exchange(usm_, nullptr));
+  if (std::exchange(mapped_, false)) {
     Cl().clEnqueueUnmapMemObject(queue_.handle(), memory(), host_, 0, nullptr, nullptr);
     queue_.Drain();
   }
@@ -139,7 +154,7 @@ void Buffer::AllocateOnDevice() {
   cl_mem handle = memory();
   CheckAllocation(
       Cl().clEnqueueMigrateMemObjects(queue_.handle(), 1, &handle, 0, 0, nullptr, nullptr), size());
-  queue_.Zero(*this);
+  if (contents_ == Contents::kZeros) queue_.Zero(*this);
   CheckAllocation(Cl().clFinish(queue_.handle()), size());
 }
 

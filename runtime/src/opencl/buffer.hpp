@@ -16,8 +16,12 @@ class Queue;
 /// command may be using it when it goes.
 class Buffer {
  public:
-  /// `reservation` must cover the block. Throws OutOfMemory or DeviceError.
-  Buffer(Engine& engine, AccountPtr account, const Block& block, Reservation& reservation);
+  enum class Contents : std::uint8_t { kZeros, kAny };
+
+  /// `reservation` must cover the block. If the driver has no room, idle tenants leave. Throws
+  /// OutOfMemory or DeviceError.
+  Buffer(Engine& engine, AccountPtr account, const Block& block, Reservation& reservation,
+         Contents contents = Contents::kZeros);
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer();
@@ -42,6 +46,7 @@ class Buffer {
   std::byte* usm() const { return usm_; }
 
  private:
+  void Allocate(Reservation& reservation);
   void AllocateUsm();
   void AllocateOnHost();
   void AllocateOnDevice();
@@ -53,6 +58,7 @@ class Buffer {
   Queue& queue_;
   const AccountPtr account_;
   const Block block_;
+  const Contents contents_;
   const std::uint64_t id_;
   Handle<_cl_mem> memory_;
   std::byte* usm_ = nullptr;

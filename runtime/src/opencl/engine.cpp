@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -13,7 +14,7 @@
 namespace tonnage::runtime {
 namespace {
 
-// Asking the system takes longer than a small allocation does.
+// Asking the system takes longer than a small allocation does, so they add up to this first.
 constexpr std::uint64_t kSmallestChecked = std::uint64_t{32} << 20;
 
 constexpr cl_device_info kUuid = 0x106A;
@@ -73,12 +74,7 @@ BufferPtr Engine::Allocate(const AccountPtr& account, const Block& block) {
   return std::make_shared<Buffer>(*this, account, block, reservation);
 }
 
-DeviceMemoryUsage Engine::Usage() const {
-  const MemoryFigures counted = ledger_.Snapshot().device;
-  const std::uint64_t resident =
-      counted.current_bytes - (info_.is_discrete ? counted.statistics.at("usm_host") : 0);
-  return QueryUsage(device_, info_, resident);
-}
+DeviceMemoryUsage Engine::Usage() const { return QueryUsage(device_, info_, ledger_.resident()); }
 
 std::optional<std::uint64_t> Engine::FreeMemory() const {
   const Statistics bytes = Usage().bytes;
@@ -87,9 +83,18 @@ std::optional<std::uint64_t> Engine::FreeMemory() const {
   return free->second;
 }
 
-void Engine::RequireFree(std::uint64_t bytes) const {
-  if (bytes < kSmallestChecked) return;
-  const std::uint64_t free = FreeMemory().value_or(info_.total_memory);
+void Engine::RequireFree(std::uint64_t bytes) {
+  if ((unchecked_bytes_ += bytes) < kSmallestChecked) return;
+  unchecked_bytes_ = 0;
+  std::uint64_t free = 0;
+  for (Residency::Search search(ledger_.residency());;) {
+    const std::optional<std::uint64_t> told = FreeMemory();
+    free = told.value_or(info_.total_memory);
+    // Where the system does not tell, at least this process's own bytes are taken.
+    const std::uint64_t left = told ? free : free - std::min(free, ledger_.resident());
+    const bool is_short = left < bytes + kSmallestChecked;  // for what comes before the next check
+    if (!is_short || bytes > left + ledger_.evictable() || !search.MakeRoom()) break;
+  }
   if (bytes <= free) return;
   throw OutOfMemory(
       fmt::format("{} is out of memory: {} are needed and {} are free, with {} held by this "

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -41,9 +42,9 @@ class Engine {
   DeviceMemoryUsage Usage() const;
   /// What all processes leave free, if the system tells.
   std::optional<std::uint64_t> FreeMemory() const;
-  /// Throws OutOfMemory if less than `bytes` is free. Some drivers would accept the allocation and
-  /// then page, or have the process killed.
-  void RequireFree(std::uint64_t bytes) const;
+  /// Throws OutOfMemory if less than `bytes` is free, once idle tenants have left. Some drivers
+  /// would accept the allocation and then page, or have the process killed.
+  void RequireFree(std::uint64_t bytes);
 
   _cl_device_id* device() const { return device_; }
   _cl_context* context();
@@ -59,6 +60,7 @@ class Engine {
   const std::unique_ptr<SharedLedger> shared_ledger_;
   Ledger ledger_;
   ProgramCache programs_;
+  std::atomic<std::uint64_t> unchecked_bytes_ = 0;
 
   std::recursive_mutex mutex_;
   Handle<_cl_context> context_;
