@@ -85,14 +85,21 @@ TEST_F(Transfers, PartitionsFollowEachOtherWithNoWaitForAnIdleDevice) {
   }
 }
 
-TEST_F(Transfers, StreamedWeightsComeFromPinnedMemory) {
+TEST_F(Transfers, StreamedWeightsWaitPinnedOrPassThroughStaging) {
   const Dense model = {.layers = 24};
   const Config config = {{"OVER_BUDGET", "ADAPT"},
                          {"MEMORY_BUDGET", std::to_string(model.WeightBytes() / 3)}};
-  const auto network = Load(model.Read(), config);
-  InferRequest request = network.CreateInferRequest();
-  ExpectCorrectAndPinned(model, request, 8);
-  EXPECT_EQ(opencl_watch::Count().bytes_by_type, Estimate(model.Read(), config).statistics);
+  for (const bool may_pin : {true, false}) {
+    core.SetConfig({{"HOST_MEMORY_BUDGET", may_pin ? "1GiB" : "0"}}, device);
+    const MemoryEstimate estimate = Estimate(model.Read(), config);
+    const auto network = Load(model.Read(), config);
+    InferRequest request = network.CreateInferRequest();
+    ExpectCorrectAndPinned(model, request, 8);
+    EXPECT_EQ(network.GetMemory().by_purpose.at("weights").at("usm_host"),
+              may_pin ? estimate.plan.streamed_weight_bytes : 0);
+    EXPECT_EQ(opencl_watch::Count().bytes_by_type, estimate.statistics);
+  }
+  core.SetConfig({{"HOST_MEMORY_BUDGET", "NONE"}}, device);
 }
 
 }  // namespace

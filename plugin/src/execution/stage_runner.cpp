@@ -50,10 +50,11 @@ class WeightSender {
     const int use_step = next_->use_step;
     for (; IsDue(step); ++next_) {
       const Stage& stage = stage_.node->stage;
+      const WeightLocation& weight = stage_.weights[next_->weight];
+      runtime::Staging& staging = weight.streamed->pinned() ? no_staging_ : staging_;
       profiler_.Time(LayerOf(stage.steps[next_->use_step]).name, "Upload", "transfer",
                      [&](runtime::Event* done) {
-                       staging_.Upload(queue, window, next_->offset,
-                                       stage_.weights[next_->weight].streamed,
+                       staging.Upload(queue, window, next_->offset, weight.streamed->data() + weight.offset,
                                        stage.weights[next_->weight].type().Bytes(), done);
                      });
     }
@@ -63,6 +64,7 @@ class WeightSender {
   const LoadedStage& stage_;
   Stream& stream_;
   runtime::Staging& staging_;
+  runtime::Staging no_staging_;
   Profiler& profiler_;
   std::vector<StreamingSchedule::Transfer>::const_iterator next_;
   std::deque<Batch> sent_;

@@ -30,7 +30,7 @@ void WeightStore::Load(runtime::Reservation& reservation, const ProgressCallback
   } else {
     LoadOwn(reservation, callback);
   }
-  if (plan_.streamed_weights.size) Spill();
+  if (plan_.streamed_weights.size) ParkStreamed();
   for (const graph::Constant& weight : plan_.tree.weights) keys_.insert(weight.Key());
 }
 
@@ -156,12 +156,12 @@ void WeightStore::Evict() noexcept {
   for (BufferPtr& buffer : buffers_) buffer.reset();
 }
 
-void WeightStore::Spill() {
+void WeightStore::ParkStreamed() {
   const WeightBlock& block = plan_.streamed_weights;
-  spill_ = std::make_unique<SpillFile>(plan_.settings.cache_directory, block.size);
-  PackOnHost({block}, spill_->data(), {});
+  streamed_.emplace(engine_, account_, block.size, plan_.settings.cache_directory);
+  PackOnHost({block}, streamed_->data(), {});
   for (const PlacedWeight& weight : block.weights) {
-    loaded_[weight.contents.Key()] = {.streamed = spill_->data() + weight.offset};
+    loaded_[weight.contents.Key()] = {.offset = weight.offset, .streamed = &*streamed_};
   }
 }
 

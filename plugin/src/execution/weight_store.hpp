@@ -20,7 +20,7 @@ struct WeightLocation {
   /// A block that came after the load. It lasts only as long as stages hold it.
   runtime::BufferPtr late;
   std::uint64_t offset = 0;
-  const std::byte* streamed = nullptr;
+  const ParkedWeights* streamed = nullptr;
   /// The position, in a WeightReturn, by which a weight of the load has arrived.
   std::uint64_t end = 0;
 };
@@ -66,7 +66,7 @@ class WeightStore {
   void RestoreShared();
   /// Makes `buffers` those of the load's blocks.
   void Hold(const std::vector<runtime::BufferPtr>& buffers);
-  void Spill();
+  void ParkStreamed();
 
   runtime::Engine& engine_;
   const runtime::AccountPtr account_;
@@ -80,7 +80,7 @@ class WeightStore {
 
   std::unordered_map<std::uint64_t, WeightLocation> loaded_;
   std::unordered_set<std::uint64_t> keys_;
-  std::unique_ptr<SpillFile> spill_;
+  std::optional<ParkedWeights> streamed_;
   std::optional<ParkedWeights> parked_;
   std::optional<WeightReturn> returning_;
   bool resident_ = false;
