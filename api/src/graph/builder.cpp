@@ -29,8 +29,9 @@ bool IsNoOp(const Op& op, const TensorType& input, const TensorType& output) {
   if (const auto* slice = op.As<ops::Slice>()) {
     return std::ranges::all_of(slice->starts, [](std::int64_t start) { return start == 0; });
   }
-  return op.As<ops::Reshape>() || op.As<ops::Expand>() || op.As<ops::Concat>() ||
-         op.As<ops::Pad>() || op.As<ops::Reduce>();
+  // The index of an extreme among one i64 has its input's type and shape, but not its value.
+  if (const auto* reduce = op.As<ops::Reduce>()) return reduce->reduction < Reduction::kArgMax;
+  return op.As<ops::Reshape>() || op.As<ops::Expand>() || op.As<ops::Concat>() || op.As<ops::Pad>();
 }
 
 // A vector, such as a zero point for each channel, is never worth keeping narrow.

@@ -26,11 +26,22 @@ Axes SortedAxes(Value x, const Ints& axes) {
   return sorted;
 }
 
+bool IsNegative(std::int64_t extent) { return extent < 0; }
+
 Value WithRank(Value x, std::size_t rank) {
   if (x.rank() >= rank) return x;
   Shape shape = x.shape();
   shape.insert(shape.begin(), rank - shape.size(), 1);
   return Reshape(x, std::move(shape));
+}
+
+// What -1 stands for where another extent is 0 too. The zeros on both sides cancel, so that an
+// empty batch keeps the size of its rows. Any extent would hold no elements, so the default is 0.
+std::int64_t OpenExtentOfEmpty(Shape from, Shape to) {
+  std::erase(to, -1);
+  if (std::erase(from, 0) != std::erase(to, 0)) return 0;
+  const std::int64_t count = ElementCount(from);
+  return count % ElementCount(to) == 0 ? count / ElementCount(to) : 0;
 }
 
 }  // namespace
@@ -77,7 +88,7 @@ Value Reshape(Value x, Shape shape) {
     if (rest < 0 || (rest == 0 ? x.count() : x.count() % rest) != 0) {
       Reject("Cannot reshape {} to {}", ToString(x.shape()), ToString(shape));
     }
-    *open = rest == 0 ? 0 : x.count() / rest;
+    *open = rest == 0 ? OpenExtentOfEmpty(x.shape(), shape) : x.count() / rest;
   }
   return Emit(ops::Reshape{std::move(shape)}, {x});
 }
@@ -166,7 +177,18 @@ Value Pad(Value x, const Shape& before, const Shape& after, ops::PadMode mode, O
     crop.starts[axis] = CheckedMul(before[axis] - pad.before[axis], -1);
     crop.shape[axis] = CheckedAdd(x.dim(axis) - crop.starts[axis], after[axis] - pad.after[axis]);
   }
-  return Emit(pad, {Emit(crop, {x}), Reshape(Materialize(fill, x), {})});
+  const Value filler = Reshape(Materialize(fill, x), {});
+  if (mode == ops::PadMode::kConstant && std::ranges::any_of(crop.shape, IsNegative)) {
+    // The crop goes through all of x, and into the padding at the other end.
+    Shape shape = crop.shape;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      shape[axis] = CheckedAdd(shape[axis], CheckedAdd(pad.before[axis], pad.after[axis]));
+    }
+    Require(std::ranges::none_of(shape, IsNegative), "The pads remove more than all of {}",
+            ToString(x.shape()));
+    return Expand(filler, shape);
+  }
+  return Emit(pad, {Emit(crop, {x}), filler});
 }
 
 Value Gather(Value data, Value indices, std::int64_t axis) {

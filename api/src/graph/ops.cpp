@@ -246,9 +246,10 @@ TensorTypes Reduce::Infer(const TensorTypes& inputs) const {
   Require(!finds_index || axes.size() == 1, "An index is found along one axis only");
   for (const int axis : axes) {
     RequireAxis(axis, result);
-    Require(!finds_index || result.shape[axis] > 0, "An empty axis has no extreme");
     result.shape[axis] = 1;
   }
+  Require(!finds_index || inputs[0].Count() > 0 || result.Count() == 0,
+          "An empty axis has no extreme");
   if (finds_index) result.type = ElementType::i64;
   return {std::move(result)};
 }

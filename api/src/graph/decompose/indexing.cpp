@@ -48,7 +48,7 @@ Value BatchNumbers(Value data, int batch_dims, int rank) {
 
 // Turns index tuples into positions among the slices of the data, and views the data so.
 std::pair<Value, Value> FlattenTuples(Value data, Value indices, std::int64_t batch_dims) {
-  Require(batch_dims >= 0 && batch_dims < indices.rank() && indices.dim(-1) > 0 &&
+  Require(batch_dims >= 0 && batch_dims < indices.rank() &&
               batch_dims + indices.dim(-1) <= data.rank() &&
               Extents(data.shape(), 0, batch_dims) == Extents(indices.shape(), 0, batch_dims),
           "The indices {} do not suit the data {}", ToString(indices.shape()),
@@ -58,6 +58,9 @@ std::pair<Value, Value> FlattenTuples(Value data, Value indices, std::int64_t ba
   for (int axis = batch_dims; axis < indexed; ++axis) {
     positions = AppendCoordinate(positions, Pick(indices, -1, axis - batch_dims), data.dim(axis));
   }
+  // A tuple of no indices stands for all of its batch's data.
+  if (!positions) positions = data.builder().Scalar(kIndex, 0);
+  positions = Expand(positions, Extents(indices.shape(), 0, indices.rank() - 1));
   const Shape slice = Extents(data.shape(), indexed, data.rank());
   return {Reshape(data, Joined({CountAxes(data.shape(), 0, indexed)}, slice)), positions};
 }
@@ -220,7 +223,7 @@ std::vector<Value> UniqueRows(Value x, bool sorted, Value* inverse) {
 
   const Value equal = Apply(Function::kEqual, Gather(rows, order, 0),
                             Gather(rows, Gather(order, places - 1.0, 0), 0));
-  const Value repeats = Reduce(Reduction::kMin, Convert(equal, kIndex), {1}, false);
+  const Value repeats = Convert(Reduce(Reduction::kMin, equal, {1}, false), kIndex);
   const Value starts = Select(Apply(Function::kEqual, places, 0.0), 1.0, 1.0 - repeats);
   const Value sorted_groups = CumulativeSum(starts, 0) - 1.0;
 

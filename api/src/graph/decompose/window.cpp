@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cfloat>
 #include <numeric>
 
 #include "graph/check.hpp"
+#include "graph/decompose/patches.hpp"
 
 namespace tonnage::graph {
 namespace {
@@ -49,6 +51,48 @@ void SharePadding(ops::Window& window, std::size_t axis, std::int64_t total, Aut
   window.pads_after[axis] = both - window.pads_before[axis];
 }
 
+std::int64_t CountWindows(const ops::Window& window, const Shape& kernel, std::size_t axis,
+                          std::int64_t extent, Rounding rounding) {
+  const std::int64_t stride = window.strides[axis];
+  const std::int64_t end = extent + window.pads_before[axis];
+  const std::int64_t padded = end + window.pads_after[axis];
+  const std::int64_t room = padded - Span(window, kernel, axis);
+  if (room < 0) {
+    Require(room > -2 * stride, "The pooling window spans {} and the padded input only {}",
+            Span(window, kernel, axis), padded);
+    // A lone window may pass the edge by less than a stride, whatever the rounding.
+    return room > -stride && extent > 0 ? 1 : 0;
+  }
+  const std::int64_t last = (room + (rounding == Rounding::kFloor ? 0 : stride - 1)) / stride;
+  return rounding == Rounding::kCeilInside && last * stride >= end ? last : last + 1;
+}
+
+double LowestOf(ElementType type) {
+  if (type == ElementType::f16) return -65504;
+  if (type == ElementType::bf16) return -0x1.fep127;
+  return type == ElementType::f64 ? -DBL_MAX : -FLT_MAX;  // It saturates as an integer.
+}
+
+// A window may lie wholly in the padding, or step over the input. Few do, so kernels give them 0.
+Value WithLowestInEmptyWindows(Value maxima, const ops::Pool& pool, const Shape& input) {
+  const ops::Window& window = pool.window;
+  for (int i = 0; i < pool.kernel.size() && maxima.count() > 0; ++i) {
+    const std::int64_t extent = input[i + 2];
+    const std::int64_t last_start =
+        (pool.output[i] - 1) * window.strides[i] - window.pads_before[i];
+    if (window.pads_before[i] < Span(window, pool.kernel, i) && last_start < extent &&
+        window.dilations[i] <= extent) {
+      continue;
+    }
+    const Value taps = TapPositions(maxima.builder(), window, i, pool.kernel[i], pool.output[i]);
+    const Value is_inside = Apply(Function::kAnd, Apply(Function::kLessEqual, 0.0, taps),
+                                  Apply(Function::kLess, taps, extent));
+    const Value has_taps = Reduce(Reduction::kMax, is_inside, {0}, false);
+    maxima = Select(AlongAxis(has_taps, i + 2, maxima.rank()), maxima, LowestOf(maxima.type()));
+  }
+  return maxima;
+}
+
 Shape KernelOf(Value weights) {
   Require(weights.rank() >= 3, "The weights have rank {}, and need at least 3", weights.rank());
   return {weights.shape().begin() + 2, weights.shape().end()};
@@ -70,6 +114,7 @@ ops::Window ResolveWindow(const WindowSpec& spec, const Shape& input, const Shap
   ops::Window window = StatedWindow(spec, input, kernel);
   for (std::size_t i = 0; IsSame(spec.auto_pad) && i < kernel.size(); ++i) {
     const std::int64_t extent = input[i + 2];
+    if (extent == 0) continue;
     const std::int64_t last_start = (extent - 1) / window.strides[i] * window.strides[i];
     SharePadding(window, i, last_start + Span(window, kernel, i) - extent, spec.auto_pad);
   }
@@ -105,19 +150,14 @@ std::vector<Value> Pool(ops::Pooling pooling, Value x, const Shape& kernel, cons
                         Rounding rounding) {
   ops::Pool pool{pooling, kernel, ResolveWindow(spec, x.shape(), kernel)};
   const ops::Window& window = pool.window;
-  if (IsSame(spec.auto_pad)) rounding = Rounding::kFloor;
   for (std::size_t i = 0; i < kernel.size(); ++i) {
-    const std::int64_t stride = window.strides[i];
-    const std::int64_t end = x.dim(i + 2) + window.pads_before[i];
-    const std::int64_t room = end + window.pads_after[i] - Span(window, kernel, i) +
-                              (rounding == Rounding::kFloor ? 0 : stride - 1);
-    Require(room >= 0, "The pooling window {} is larger than the padded input {}", ToString(kernel),
-            ToString(x.shape()));
-    const std::int64_t last = room / stride;
-    const bool drop_last = rounding == Rounding::kCeilInside && last * stride >= end;
-    pool.output.push_back(drop_last ? last : last + 1);
+    pool.output.push_back(CountWindows(window, kernel, i, x.dim(i + 2), rounding));
   }
-  return x.builder().Add(pool, {x});
+  std::vector<Value> results = x.builder().Add(pool, {x});
+  if (pooling == ops::Pooling::kMax || pooling == ops::Pooling::kMaxWithIndices) {
+    results[0] = WithLowestInEmptyWindows(results[0], pool, x.shape());
+  }
+  return results;
 }
 
 Ints AxisRange(std::int64_t first, std::int64_t stop) {

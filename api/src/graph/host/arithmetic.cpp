@@ -190,8 +190,10 @@ std::int64_t FindExtreme(Reduction reduction, std::span<const T> row) {
   const bool last = reduction >= Reduction::kArgMaxLast;
   std::size_t best = 0;
   for (std::size_t i = 1; i < row.size(); ++i) {
-    const bool better = largest ? row[i] > row[best] : row[i] < row[best];
-    if (better || (last && row[i] == row[best])) best = i;
+    // NaN beats everything, as on the device.
+    const bool is_nan = std::isnan(row[i]);
+    const bool tie = row[i] == row[best] || (is_nan && std::isnan(row[best]));
+    if (tie ? last : is_nan || (largest ? row[i] > row[best] : row[i] < row[best])) best = i;
   }
   return best;
 }

@@ -66,13 +66,15 @@ TensorTypes RoiAlign::Infer(const TensorTypes& inputs) const {
   const Shape& regions = inputs.at(1).shape;
   CheckFloat(data);
   CheckFloat(inputs[1]);
-  Require(data.Rank() == 4 && data.Count() > 0 && regions.size() == 2 && regions[1] == 4 &&
+  Require(data.Rank() == 4 && regions.size() == 2 && regions[1] == 4 &&
               inputs.at(2).shape == Shape{regions[0]} && !IsFloat(inputs[2].type),
           "The input {}, the regions {} and their images {} do not suit each other",
           ToString(data.shape), ToString(regions), ToString(inputs.at(2).shape));
   Require(height > 0 && width > 0 && samples >= 0 && samples <= kMaxRoiSamples,
           "An output of {} by {} with a sampling ratio of {} is not valid", height, width, samples);
-  return {{data.type, {regions[0], data.shape[1], height, width}}};
+  const TensorType result{data.type, {regions[0], data.shape[1], height, width}};
+  Require(data.Count() > 0 || result.Count() == 0, "An empty image cannot be sampled");
+  return {result};
 }
 
 }  // namespace tonnage::graph::ops

@@ -142,7 +142,8 @@ void ReverseSequenceOp(Translation& t) {
 
 // How many of the borders, which lie along the last axis, are below each element of x.
 void SetBordersPassed(Translation& t, Value x, Value borders, bool counts_equal) {
-  const ElementType type = IsFloat(x.type()) ? x.type() : borders.type();
+  const auto rank = [](Value y) { return std::pair(IsFloat(y.type()), BitWidth(y.type())); };
+  const ElementType type = std::ranges::max(x, borders, {}, rank).type();
   const Value passed = Apply(counts_equal ? Function::kLessEqual : Function::kLess,
                              Convert(borders, type), Convert(Unsqueeze(x, {-1}), type));
   t.SetOutput(Reduce(Reduction::kSum, Convert(passed, TypeAttribute(t, "output_type", "i64")), {-1},

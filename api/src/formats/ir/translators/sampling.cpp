@@ -54,7 +54,8 @@ void Interpolate(Translation& t) {
   for (std::size_t i = 0; i < axes.size(); ++i) {
     // The margin lets a scale such as 1/3, rounded to f32, give the extent that it stands for.
     const double extent = by_scales ? x.dim(axes[i]) * (numbers[i] + 1e-6) : numbers[i];
-    spec.targets.push_back({axes[i], ScaledExtent(1, extent), by_scales ? numbers[i] : 0});
+    spec.targets.push_back(
+        {axes[i], extent == 0 ? 0 : ScaledExtent(1, extent), by_scales ? numbers[i] : 0});
   }
   t.SetOutput(Resize(x, spec));
 }

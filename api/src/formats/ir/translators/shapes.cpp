@@ -22,6 +22,8 @@ void ReshapeOp(Translation& t) {
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (copies_zeros && shape[axis] == 0) shape[axis] = x.dim(axis);
   }
+  // Beside a zero that is meant as it stands, OpenVINO takes -1 for 1.
+  if (!copies_zeros && std::ranges::count(shape, 0) > 0) std::ranges::replace(shape, -1, 1);
   t.SetOutput(Reshape(x, shape));
 }
 

@@ -22,7 +22,8 @@ Value InHeads(Translation& t, int input, std::string_view heads) {
 Value MaskOf(Translation& t, std::int64_t keys) {
   Value mask = t.OptionalInput(3);
   const double hidden = mask && IsFloat(mask.type()) ? -INFINITY : 0;
-  if (mask && mask.dim(-1) < keys) {
+  // Before opset 24, a last axis of 1 is broadcast instead.
+  if (mask && mask.rank() > 0 && mask.dim(-1) < keys && (mask.dim(-1) != 1 || t.version() >= 24)) {
     Shape after(mask.rank());
     after.back() = keys - mask.dim(-1);
     mask = Pad(mask, Shape(mask.rank()), after, ops::PadMode::kConstant, hidden);

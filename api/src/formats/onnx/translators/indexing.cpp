@@ -70,8 +70,10 @@ void NonZeroOp(Translation& t) {
 }
 
 void Compress(Translation& t) {
-  const Value positions = t.Counted(0, [&] { return TruePositions(t.Input(1)); })[0];
-  t.SetOutput(Gather(t.Has("axis") ? t.Input(0) : Flat(t.Input(0)), positions, t.Int("axis", 0)));
+  const Value x = t.Has("axis") ? t.Input(0) : Flat(t.Input(0));
+  const std::int64_t axis = t.Int("axis", 0);
+  const auto find = [&] { return TruePositions(Slice(Flat(t.Input(1)), 0, 0, x.dim(axis))); };
+  t.SetOutput(Gather(x, t.Counted(0, find)[0], axis));
 }
 
 void Unique(Translation& t) {

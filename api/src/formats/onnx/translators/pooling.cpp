@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "formats/onnx/translators/support.hpp"
 #include "graph/decompose/indexing.hpp"
 
@@ -29,22 +31,67 @@ void MaxPool(Translation& t) {
   t.SetOutput(1, plane * CountAxes(x.shape(), 2, x.rank()) + in_plane);
 }
 
+// The coordinates of row-major positions in a shape. The first is not limited to its axis.
+std::vector<Value> Unravel(Value position, const Shape& shape) {
+  std::vector<Value> coordinates(shape.size());
+  for (std::size_t axis = shape.size() - 1; axis > 0; --axis) {
+    coordinates[axis] = Apply(Function::kRem, position, shape[axis]);
+    position = position / shape[axis];
+  }
+  coordinates[0] = position;
+  return coordinates;
+}
+
+// Whether MaxPool could have given these indices for an input of this shape: each lies in the
+// window that its own place stands for.
+Value AreInOwnWindows(Value indices, const Shape& shape, const Shape& kernel,
+                      const ops::Window& window) {
+  const std::vector<Value> coordinates = Unravel(indices, shape);
+  Value inside = indices.builder().Scalar(ElementType::boolean, 1);
+  for (int axis = 0; axis < indices.rank(); ++axis) {
+    Value start = IotaAlong(indices.builder(), indices.dim(axis), axis, indices.rank());
+    if (axis >= 2) start = start * window.strides[axis - 2] - window.pads_before[axis - 2];
+    const Value tap = coordinates[axis] - start;
+    inside =
+        Apply(Function::kAnd, inside,
+              Apply(Function::kEqual, tap, Clamp(tap, 0, axis < 2 ? 0 : kernel[axis - 2] - 1)));
+  }
+  return Reduce(Reduction::kMin, inside, AxisRange(0, indices.rank()), false);
+}
+
+// MaxPool's indices count in its input, whose shape is the one to restore. But ONNX's own example
+// has them count in the smallest input that would do, and pads that. Where they come from outside
+// the model, only their values show which it is.
+Value PlacesIn(const Shape& shape, Value indices, const Shape& smallest, const Shape& kernel,
+               const ops::Window& window) {
+  const bool can_pad = shape != smallest && std::ranges::equal(smallest, shape, std::less_equal());
+  if (!can_pad || indices.builder().Producer(indices)) return indices;
+  const std::vector<Value> coordinates = Unravel(indices, smallest);
+  Value moved = coordinates[0];
+  for (std::size_t axis = 1; axis < shape.size(); ++axis) {
+    moved = moved * shape[axis] + coordinates[axis];
+  }
+  const Value is_padded =
+      Apply(Function::kAnd, AreInOwnWindows(indices, smallest, kernel, window),
+            Apply(Function::kNot, AreInOwnWindows(indices, shape, kernel, window)));
+  return Select(is_padded, moved, indices);
+}
+
 void MaxUnpool(Translation& t) {
   const Value x = t.Input(0);
   const Shape kernel = t.IntList("kernel_shape");
   const ops::Window window = ResolveWindow(WindowOf(t), x.shape(), kernel);
-  Shape shape = x.shape();
+  Shape smallest = x.shape();
   for (std::size_t i = 0; i < kernel.size(); ++i) {
-    shape[i + 2] = CheckedAdd(CheckedMul(shape[i + 2] - 1, window.strides[i]),
-                              kernel[i] - window.pads_before[i] - window.pads_after[i]);
+    smallest[i + 2] = CheckedAdd(CheckedMul(x.dim(i + 2) - 1, window.strides[i]),
+                                 kernel[i] - window.pads_before[i] - window.pads_after[i]);
   }
+  const Shape shape = t.OptionalInput(2) ? t.Input(2).Ints() : smallest;
+  Require(shape.size() == smallest.size(), "The output shape {} has the wrong rank",
+          ToString(shape));
+  const Value places = PlacesIn(shape, t.Input(1), smallest, kernel, window);
   const Value blank = Fill(t.builder(), {x.type(), {ElementCount(shape)}}, 0);
-  const Value result = Reshape(ScatterSlices(blank, t.Input(1), x, 0), shape);
-  Shape growth = t.OptionalInput(2) ? t.Input(2).Ints() : shape;
-  Require(growth.size() == shape.size(), "The output shape {} has the wrong rank",
-          ToString(growth));
-  for (std::size_t i = 0; i < shape.size(); ++i) growth[i] = CheckedAdd(growth[i], -shape[i]);
-  t.SetOutput(Pad(result, Shape(shape.size()), growth, ops::PadMode::kConstant));
+  t.SetOutput(Reshape(ScatterSlices(blank, places, x, 0), shape));
 }
 
 Value Powers(Translation& t) {

@@ -88,7 +88,8 @@ const TranslatorTable kTable(Dialect::kOnnx, {{"ConvInteger", ConvInteger},
 }  // namespace
 
 Quantization InBlocks(Value x, Value scale, Value zero, int axis, std::int64_t block) {
-  Require(block > 0 && scale.rank() == x.rank() && scale.dim(axis) == (x.dim(axis) - 1) / block + 1,
+  Require(block > 0 && scale.rank() == x.rank() &&
+              scale.dim(axis) == x.dim(axis) / block + (x.dim(axis) % block != 0),
           "The scales {} do not suit {} in blocks of {}", ToString(scale.shape()),
           ToString(x.shape()), block);
   const bool whole = x.dim(axis) % block == 0;

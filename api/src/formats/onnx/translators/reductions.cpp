@@ -76,6 +76,7 @@ void SoftmaxOp(Translation& t) {
 
 void Hardmax(Translation& t) {
   AlongSoftmaxAxis(t, [](Value x, int axis) {
+    if (x.count() == 0) return x;
     const Value places = IotaAlong(x.builder(), x.dim(axis), axis, x.rank());
     return Convert(Apply(Function::kEqual, places, Reduce(kArgMax, x, {axis}, true)), x.type());
   });
