@@ -13,10 +13,19 @@ typedef VALUE(in) Sum;
 #define FETCH(i) LOAD(in, i)
 #endif
 
+// An index beside a vector would bring padding, which keeps Intel's compiler from using registers.
+#if IS_ARG
 typedef struct {
   Sum value;
   int index;  // of the best element
 } Partial;
+#define PARTIAL(value, index) {value, index}
+#else
+typedef struct {
+  Sum value;
+} Partial;
+#define PARTIAL(value, index) {value}
+#endif
 
 INLINE Partial merge(Partial a, Partial b) {
 #if KIND <= 1
@@ -42,12 +51,12 @@ kernel void reduce(BUFFER(in), BUFFER(out), long results, int length, long inner
   const long start = result / inner * length * inner + result % inner;
 
   // Taking the first element again cannot change a maximum, so that needs no neutral element.
-  Partial partial = {KIND <= 2 ? (Sum)(KIND == 2) : FETCH(start), 0};
+  Partial partial = PARTIAL(KIND <= 2 ? (Sum)(KIND == 2) : FETCH(start), 0);
   for (int block = lane * RUN; block < length; block += LANES * RUN) {
     // Summing in runs keeps the rounding error of a long sum small.
-    Partial run = {FETCH(start + block * inner), block};
+    Partial run = PARTIAL(FETCH(start + block * inner), block);
     for (int i = block + 1; i < min(block + RUN, length); ++i) {
-      const Partial element = {FETCH(start + i * inner), i};
+      const Partial element = PARTIAL(FETCH(start + i * inner), i);
       run = merge(run, element);
     }
     partial = merge(partial, run);

@@ -12,14 +12,27 @@
 #define IN_PARTS (SPAN < QUADS)
 #define QUERY_PITCH (QUADS | 1)  // an odd count of float4 avoids bank conflicts
 #define PITCH (SPAN | 1)
-#define FOR_PARTS(part) UNROLL for (int part = 0; part < QUADS; part += SPAN)
+#define FOR_PARTS(part) for (int part = 0; part < QUADS; part += SPAN)
 #define SCORE_PITCH (TILE_KEYS / 4 + 1)
+
+// An Intel GPU divides a thread's registers among its lanes. Its compiler would take more lanes than
+// leave room for the sums, and hold all the loads of an unrolled loop at once.
+#if defined(INTEL_GPU) && defined(cl_intel_required_subgroup_size)
+#ifndef FEWEST_LANES
+#define FEWEST_LANES 8
+#endif
+#define MOST_REGISTERS __attribute__((intel_reqd_sub_group_size(FEWEST_LANES)))
+#define UNROLL_LOADS(how) NO_UNROLL
+#else
+#define MOST_REGISTERS
+#define UNROLL_LOADS(how) _Pragma(how)
+#endif
 
 // Takes `span` float4 of each row, from `part` on. Rows from `end` on become zeros, as does what
 // lies past the head.
 INLINE void load_tile(local float4* to, global const uchar* from, int stride, int first, int rows,
                       int end, int part, int span) {
-  UNROLL for (int i = 0; i < (rows * span + ITEMS - 1) / ITEMS; ++i) {
+  UNROLL_LOADS("unroll") for (int i = 0; i < (rows * span + ITEMS - 1) / ITEMS; ++i) {
     const uint at = i * ITEMS + get_local_id(0);
     const int row = at / span, quad = at % span;
     float4 value = 0;
@@ -33,7 +46,7 @@ INLINE void load_tile(local float4* to, global const uchar* from, int stride, in
 // `q` and `k` are the work-item's first rows.
 INLINE void multiply_keys(float scores[ITEM_QUERIES][ITEM_KEYS], local const float4* q,
                           local const float4* k, int part) {
-  _Pragma("unroll 4") for (int d = 0; d < (part + SPAN <= QUADS ? SPAN : QUADS % SPAN); ++d) {
+  UNROLL_LOADS("unroll 4") for (int d = 0; d < (part + SPAN <= QUADS ? SPAN : QUADS % SPAN); ++d) {
     UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
       const float4 a = q[i * TEAMS * QUERY_PITCH + part + d];
       UNROLL for (int j = 0; j < ITEM_KEYS; ++j) {
@@ -47,7 +60,7 @@ INLINE void multiply_keys(float scores[ITEM_QUERIES][ITEM_KEYS], local const flo
 // A row of `weights` holds key x + 8j in component j of its float4 x.
 INLINE void multiply_values(float4 sums[ITEM_QUERIES][ITEM_QUADS], local const float4* weights,
                             local const float4* v, int x, int part) {
-  _Pragma("unroll 2") for (int key = 0; key < 8; ++key) {
+  UNROLL_LOADS("unroll 2") for (int key = 0; key < 8; ++key) {
     UNROLL for (int j = 0; j < ITEM_QUADS; ++j) {
       if (8 * j < part || 8 * j >= part + SPAN) continue;
       local const float4* value = v + key * PITCH + min(x + 8 * j - part, SPAN - 1);
@@ -63,7 +76,7 @@ INLINE void multiply_values(float4 sums[ITEM_QUERIES][ITEM_QUADS], local const f
 INLINE float highest_of(float4 v) { return fmax(fmax(v.s0, v.s1), fmax(v.s2, v.s3)); }
 INLINE float sum_of(float4 v) { return (v.s0 + v.s1) + (v.s2 + v.s3); }
 
-kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attention_tiled(
+kernel MOST_REGISTERS __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attention_tiled(
     ATTENTION_PARAMETERS) {
   local float4 query_tile[TILE_QUERIES * QUERY_PITCH], key_tile[TILE_KEYS * PITCH];
 #if IN_PARTS
@@ -94,7 +107,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attention_tiled(
     UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
       UNROLL for (int j = 0; j < ITEM_KEYS; ++j) products[i][j] = 0;
     }
-    FOR_PARTS(part) {
+    UNROLL_LOADS("unroll") FOR_PARTS(part) {
       LOAD_PART(key_tile, k, part);
       if (!IN_PARTS) LOAD_PART(value_tile, v, part);
       barrier(CLK_LOCAL_MEM_FENCE);
@@ -121,7 +134,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attention_tiled(
       totals[i] = totals[i] * shrink + sum_of(weight);
       UNROLL for (int j = 0; j < ITEM_QUADS; ++j) sums[i][j] *= shrink;
     }
-    FOR_PARTS(part) {
+    UNROLL FOR_PARTS(part) {
       if (IN_PARTS) LOAD_PART(value_tile, v, part);
       barrier(CLK_LOCAL_MEM_FENCE);
       multiply_values(sums, weights + team * SCORE_PITCH, value_tile, x, part);

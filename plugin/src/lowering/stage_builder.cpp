@@ -42,6 +42,8 @@ void ResolveAddresses(Launch& launch, const StorageTable& storages) {
 
 Program ForDevice(Program program, const runtime::DeviceInfo& device) {
   if (!device.is_gpu) program.defines += "#define CPU_DEVICE 1\n";
+  if (device.is_gpu && device.vendor == runtime::Vendor::kIntel)
+    program.defines += "#define INTEL_GPU 1\n";
   if (device.compute_capability) program.defines += "#define NVIDIA 1\n";
   std::string identity = program.defines + program.options + (program.needs_sm90a ? "+" : "-");
   for (const std::string_view file : program.files) identity += file;

@@ -29,6 +29,13 @@ std::string Obstacle(const runtime::DeviceInfo& device, const TileDemand& demand
   return {};
 }
 
+/// The tiles suit GPUs with 255 registers a work-item. Intel's have 128, of which a kernel with
+/// local memory needs most for operands, or loses half when the compiler takes 16 lanes.
+std::int64_t SpilledFloats(const runtime::DeviceInfo& device, const TileDemand& demand) {
+  if (device.vendor != runtime::Vendor::kIntel) return 0;
+  return std::max<std::int64_t>(0, demand.held_floats - (demand.local_memory ? 48 : 88));
+}
+
 /// The time of the busiest compute unit, which is bound by its throughput or by a step's latency.
 double EstimateTime(const runtime::DeviceInfo& device, const Tile& tile, const TileDemand& demand) {
   const std::int64_t tiles = CeilDiv(demand.tiles, device.compute_units);
@@ -80,14 +87,15 @@ TileChoice::TileChoice(const Lowering& lowering, std::string_view kernel, std::s
   is_tuned_ = !wanted.empty();
 
   // Sizes that nobody asked for come from the tile that is closest to those that were.
-  std::optional<std::tuple<bool, int, double>> best;
+  std::optional<std::tuple<bool, int, std::int64_t, double>> best;
   for (const Tile& tile : TilesOf(kernel)) {
     Sizes sizes = tile.sizes;
     int changes = 0;
     for (const auto& [name, value] : wanted) changes += std::exchange(sizes[name], value) != value;
     const TileDemand needs = demand(sizes);
     const bool blocked = !Obstacle(device, needs).empty();
-    const std::tuple rank = {blocked, changes, blocked ? 0 : EstimateTime(device, tile, needs)};
+    const std::tuple rank = {blocked, changes, SpilledFloats(device, needs),
+                             blocked ? 0 : EstimateTime(device, tile, needs)};
     if (!best || rank < *best) {
       best = rank;
       sizes_ = std::move(sizes);

@@ -35,6 +35,7 @@ TileChoice ChooseGpuTile(const Lowering& lowering, const GemmProblem& problem, i
                               .steps = conv.kernel[0],
                               .group_size = group,
                               .resident = CeilDiv(kResidentItems, group),
+                              .held_floats = (tile + conv.kernel[1]) * width,
                               .broken_rule = tile > kWidestTile ? "tile must be at most 16" : ""};
           }};
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/disk_cache.hpp"
+#include "opencl/build_options.hpp"
 #include "opencl/driver.hpp"
 #include "opencl/engine.hpp"
 #include "tonnage/error.hpp"
@@ -44,15 +45,6 @@ ProgramPtr Compile(Engine& engine, Handle<_cl_program> program, const std::strin
   return program;
 }
 
-/// OpenCL lets a quotient be 2.5 ulp off, which can make a floor or a quantisation give the wrong
-/// integer. Where the driver has nothing better, common.cl corrects those quotients itself.
-const char* DivisionOption(const Engine& engine) {
-  const auto abilities =
-      QueryDevice<cl_device_fp_config>(engine.device(), CL_DEVICE_SINGLE_FP_CONFIG).value_or(0);
-  return abilities & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT ? " -cl-fp32-correctly-rounded-divide-sqrt"
-                                                         : " -DAPPROXIMATE_DIVISION";
-}
-
 ProgramPtr FromSource(Engine& engine, const ProgramSource& source) {
   const char* text = source.text.c_str();
   cl_int status = CL_SUCCESS;
@@ -60,7 +52,8 @@ ProgramPtr FromSource(Engine& engine, const ProgramSource& source) {
       Cl().clCreateProgramWithSource(engine.context(), 1, &text, nullptr, &status));
   Check(status, "create a program");
   // PoCL prints a count of its warnings on the application's standard error.
-  return Compile(engine, std::move(program), source.options + DivisionOption(engine) + " -w");
+  return Compile(engine, std::move(program),
+                 source.options + DriverOptions(engine.device()) + " -w");
 }
 
 ProgramPtr FromBinary(Engine& engine, const std::string& binary) {
@@ -127,7 +120,7 @@ ProgramPtr ProgramCache::Get(const ProgramSource& source, const std::string& dir
   const DeviceInfo& device = engine_.info();
   const std::string key = Fingerprint(
       fmt::format("{}\n{}\n{}\n{}\n{}", device.name, device.driver, source.retarget_sm90a,
-                  source.options + DivisionOption(engine_), source.text));
+                  source.options + DriverOptions(engine_.device()), source.text));
   // With the directory in the name, a second one is filled too.
   const std::string name = key + directory;
   std::unique_lock lock(mutex_);

@@ -9,7 +9,6 @@ namespace {
 
 constexpr std::int64_t kMostGroupsAcross = 65535;
 constexpr std::int64_t kTiledKeys = 32;
-constexpr std::int64_t kPartOfAHead = 64;
 
 /// What a kernel's resources depend on, beside its sizes.
 struct Load {
@@ -65,8 +64,9 @@ std::int64_t TiledLocalMemory(const Sizes& sizes, std::int64_t head_size, std::i
 /// The whole head if it fits, since each part takes two barriers.
 std::int64_t TiledSpan(const Sizes& sizes, const Load& load) {
   const auto whole = TiledLocalMemory(sizes, load.head_size, load.head_size);
-  return HoldsLocally(*load.device, whole) ? load.head_size
-                                           : std::min(load.head_size, kPartOfAHead);
+  // Intel's compiler holds all of a part's values in registers.
+  const std::int64_t part = load.device->vendor == runtime::Vendor::kIntel ? 32 : 64;
+  return HoldsLocally(*load.device, whole) ? load.head_size : std::min(load.head_size, part);
 }
 
 TileDemand TiledResources(const Sizes& sizes, const Load& load) {
@@ -77,6 +77,8 @@ TileDemand TiledResources(const Sizes& sizes, const Load& load) {
   demand.group_size = 8 * CeilDiv(tile_queries, item_queries);
   demand.local_memory = TiledLocalMemory(sizes, load.head_size, TiledSpan(sizes, load));
   demand.resident = 4;
+  // Eight work-items share a query's sums, and its products and scores for a tile of keys.
+  demand.held_floats = item_queries * (RoundUp(load.head_size, 32) + 2 * kTiledKeys) / 8;
   if (tile_queries % item_queries != 0 || item_queries > 8) {
     demand.broken_rule = "item_queries must be at most 8, and divide tile_queries";
   }

@@ -29,6 +29,7 @@ TileDemand TiledResources(const Sizes& sizes) {
     demand.broken_rule = "the work-items cannot share the loads of a step evenly";
   } else {
     demand.resident = CeilDiv(kTypicalResidentItems, items);
+    demand.held_floats = item_m * item_n + (m + n) * k / items;
   }
   return demand;
 }
