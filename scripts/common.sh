@@ -64,6 +64,20 @@ install_python_packages() {
   "$venv/bin/pip" install --quiet --requirement "$root/requirements-dev.txt" "$@"
 }
 
+# use_conda_driver PACKAGE FOLDER VARIABLE makes a CPU driver from conda-forge the only one, and
+# sets `prefix` to its environment: that which the variable names, or else FOLDER, installed once.
+use_conda_driver() {
+  local installer
+  prefix=${!3:-$2}
+  export OCL_ICD_VENDORS=$prefix/etc/OpenCL/vendors TONNAGE_TEST_DEVICE=CPU
+  [[ ! -d $OCL_ICD_VENDORS ]] || return 0
+  [[ ! -e $prefix || -z ${!3:-} ]] || fail "$prefix has no $1"
+  installer=$(command -v micromamba || command -v mamba || command -v conda) ||
+    fail "install micromamba, mamba or conda, or set $3"
+  say "Installing conda-forge's $1 in $prefix"
+  "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$1"
+}
+
 # Configures with the given CMake options, keeping the generator of an earlier run.
 configure() {
   local generator=()
