@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import hashlib
-import importlib.util
 import json
 import re
 import shutil
@@ -82,16 +81,13 @@ class Intel:
         )
 
 
-def find_ptxas():
-    """That of NVIDIA's Python package, whose version is pinned, before any other."""
-    found = importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.cuda_nvcc")
-    return Path(found.submodule_search_locations[0], "bin", "ptxas") if found else "ptxas"
+def with_directive(ptx, directive):
+    return re.sub(r"\.entry[^{]*", lambda header: f"{header[0]}{directive}\n", ptx)
 
 
 def for_hopper(ptx):
     """Does as the program cache does: hoists directives, and uncovers hidden instructions."""
-    directives = "\n".join(re.findall(r"/\*HEADER(.*?)HEADER\*/", ptx, re.DOTALL))
-    ptx = re.sub(r"(\.entry[^{]*)", lambda header: f"{header[1]}{directives}\n", ptx)
+    ptx = with_directive(ptx, "\n".join(re.findall(r"/\*HEADER(.*?)HEADER\*/", ptx, re.DOTALL)))
     ptx = ptx.replace(".version 7.5", ".version 8.4").replace(".target sm_86", ".target sm_90a")
     return ptx.replace("/*X", "").replace("X*/", "")
 
@@ -99,19 +95,23 @@ def for_hopper(ptx):
 class Nvidia:
     """Clang stands in for the driver's front end, which is not shipped apart."""
 
-    ptxas = find_ptxas()
-    needs = (CLANG, LIBCLC, ptxas)
-    version = (ptxas, "--version")
+    needs = (CLANG, LIBCLC, "ptxas")
+    version = ("ptxas", "--version")
 
     def build(self, source, target):
         is_hopper = target == "sm_90a"
         flags = ["-target", "nvptx64-nvidia-nvcl", f"-march={'sm_86' if is_hopper else target}"]
-        for word in "-target-feature", "+ptx75", "-mlink-builtin-bitcode", LIBCLC:
-            flags += ["-Xclang", word]
-        ptx = run(*OPENCL_TO_ASSEMBLY, "-Dasm=__asm__", *flags, source)
+        flags += ["-Xclang", "-target-feature", "-Xclang", "+ptx75"]
+        library = "-Xclang", "-mlink-builtin-bitcode", "-Xclang", LIBCLC
+        code = run(*OPENCL_TO_ASSEMBLY, "-emit-llvm", "-Dasm=__asm__", *flags, *library, source)
+        ptx = run(CLANG, "-x", "ir", "-O3", "-w", "-S", "-o", "-", *flags, "-", input=code)
+        # The size of a work-group limits its registers, and clang leaves it out of the PTX.
+        if node := re.search(r"!reqd_work_group_size (!\d+)", code):
+            items = most(rf"\n{node[1]} = !{{i32 (\d+)", code)
+            ptx = with_directive(ptx, f".reqntid {items}")
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "kernel.ptx").write_text(for_hopper(ptx) if is_hopper else ptx)
-            report = run(self.ptxas, "--verbose", "-arch", target, "kernel.ptx", cwd=folder)
+            report = run("ptxas", "--verbose", "-arch", target, "kernel.ptx", cwd=folder)
         assert "spill stores" in report
         return Built(
             spilled_bytes=most(r"(\d+) bytes spill stores", report),
@@ -125,11 +125,7 @@ COMPILERS = {"amd": Amd(), "intel": Intel(), "nvidia": Nvidia()}
 def missing(vendor):
     """The programs and libraries that the vendor's compiler needs, and that are not there."""
     needs = COMPILERS[vendor].needs
-    return [
-        str(need)
-        for need in needs
-        if not (shutil.which(need) or Path(need).is_absolute() and Path(need).exists())
-    ]
+    return [str(n) for n in needs if not (n.exists() if isinstance(n, Path) else shutil.which(n))]
 
 
 @functools.cache
