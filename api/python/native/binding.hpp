@@ -5,10 +5,11 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "interpreter.hpp"
+#include "text.hpp"
 #include "tonnage/tonnage.hpp"
 
 /// tonnage._native mirrors the C++ API. The Python modules give it OpenVINO's shape.

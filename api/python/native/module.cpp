@@ -1,41 +1,33 @@
-#include <string_view>
-
 #include "binding.hpp"
 
 namespace tonnage::python {
 namespace {
 
-/// Names from a model need not be UTF-8.
-nb::object Decoded(std::string_view text) {
-  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
-}
-
 template <class Error>
 void Raise(const char* class_name, const Error& error) {
   const nb::object type = nb::module_::import_("tonnage.errors").attr(class_name);
-  const nb::object raised = type(Decoded(error.what()));
-  raised.attr("layer") = Decoded(error.layer);
-  raised.attr("layer_type") = Decoded(error.layer_type);
-  raised.attr("path") = Decoded(error.path);
+  const nb::object raised = type(std::string(error.what()));
+  raised.attr("layer") = error.layer;
+  raised.attr("layer_type") = error.layer_type;
+  raised.attr("path") = error.path;
   if constexpr (std::is_base_of_v<OutOfMemory, Error>) {
     raised.attr("needed_bytes") = error.needed_bytes;
     raised.attr("available_bytes") = error.available_bytes;
   }
   if constexpr (std::is_same_v<OverBudget, Error>) {
-    const nb::dict holders;
-    for (const auto& [name, bytes] : error.holders) holders[Decoded(name)] = bytes;
-    raised.attr("holders") = holders;
-    raised.attr("budget_key") = Decoded(error.budget_key);
+    raised.attr("holders") = error.holders;
+    raised.attr("budget_key") = error.budget_key;
   }
   if constexpr (std::is_same_v<DeviceError, Error>) raised.attr("status") = error.status;
   if constexpr (std::is_same_v<PrecisionOverflow, Error>) {
-    raised.attr("output") = Decoded(error.output);
+    raised.attr("output") = error.output;
     raised.attr("precision") = error.precision;
   }
   PyErr_SetObject(type.ptr(), raised.ptr());
 }
 
 void TranslateException(const std::exception_ptr& thrown, void* /*payload*/) {
+  if (PyErr_Occurred()) return;  // A signal's handler raised that, and so ended the call.
   try {
     std::rethrow_exception(thrown);
   } catch (const InvalidModel& error) {
@@ -70,6 +62,8 @@ NB_MODULE(_native, module) {
   // Objects that a daemon thread holds at exit are never collected, which is no leak.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(TranslateException);
+  WatchExit();
+  module.def("refuse_forked_child", tonnage::RefuseForkedChild);
   module.def("get_version", tonnage::GetVersion);
   module.def("format_bytes", tonnage::FormatBytes);
   module.def("parse_bytes", tonnage::ParseBytes);

@@ -56,6 +56,7 @@ void BindReports(nb::module_& module) {
   BindPlan(module);
   Record<MemoryFigures>(module, "MemoryFigures")
       .def_ro("name", &MemoryFigures::name)
+      .def_ro("file", &MemoryFigures::file)
       .def_ro("statistics", &MemoryFigures::statistics)
       .def_ro("peak_statistics", &MemoryFigures::peak_statistics)
       .def_ro("breakdown", &MemoryFigures::breakdown)
@@ -69,6 +70,16 @@ void BindReports(nb::module_& module) {
   Record<MemorySnapshot>(module, "MemorySnapshot")
       .def_ro("device", &MemorySnapshot::device)
       .def_ro("owners", &MemorySnapshot::owners);
+  Record<ProcessMemory, MemorySnapshot>(module, "ProcessMemory")
+      .def_ro("pid", &ProcessMemory::pid)
+      .def_ro("command", &ProcessMemory::command)
+      .def_ro("claimed_bytes", &ProcessMemory::claimed_bytes)
+      .def_ro("all_processes_budget", &ProcessMemory::all_processes_budget);
+  Record<AllProcessesSnapshot>(module, "AllProcessesSnapshot")
+      .def_ro("device", &AllProcessesSnapshot::device)
+      .def_ro("budget", &AllProcessesSnapshot::budget)
+      .def_ro("claimed_bytes", &AllProcessesSnapshot::claimed_bytes)
+      .def_ro("processes", &AllProcessesSnapshot::processes);
   Record<MemoryEstimate, MemoryFigures>(module, "MemoryEstimate")
       .def_ro("exact", &MemoryEstimate::exact)
       .def_ro("unbounded_tensors", &MemoryEstimate::unbounded_tensors)

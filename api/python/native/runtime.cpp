@@ -7,20 +7,22 @@
 namespace tonnage::python {
 namespace {
 
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
-
-/// Dropping a request waits for its inference, whose thread may need the GIL to drop an array.
+/// Dropping a request or a network may wait for inferences, whose threads may need the GIL.
 template <typename Handle>
 struct DroppedWithoutGil : Handle {
   explicit DroppedWithoutGil(Handle handle) : Handle(std::move(handle)) {}
   DroppedWithoutGil(DroppedWithoutGil&&) noexcept = default;
   ~DroppedWithoutGil() {
-    std::optional<nb::gil_scoped_release> release;
-    if (PyGILState_Check() != 0) release.emplace();
+    std::optional<Unlocked> unlocked;
+    if (PyGILState_Check() != 0) {
+      if constexpr (std::is_same_v<Handle, InferRequest>) ForgetAtExit(*this);
+      unlocked.emplace();
+    }
     const Handle last = std::move(static_cast<Handle&>(*this));
   }
 };
 
+using Loaded = DroppedWithoutGil<ExecutableNetwork>;
 using Request = DroppedWithoutGil<InferRequest>;
 using State = DroppedWithoutGil<VariableState>;
 
@@ -42,14 +44,14 @@ template <typename Question>
 nb::object Ask(const Question& question) {
   Parameter answer;
   {
-    const nb::gil_scoped_release release;
+    const Interruptible call;
     answer = question();
   }
   return ToPython(answer);
 }
 
 using Text = const std::string&;
-using MetricOptions = std::map<std::string, std::variant<std::uint64_t, std::string, CNNNetwork>>;
+using MetricOptions = std::map<std::string, std::variant<std::string, CNNNetwork>>;
 
 nb::object GetDeviceMetric(const Core& core, Text device, Text key, const MetricOptions& given) {
   ParamMap options;
@@ -66,12 +68,27 @@ void BindRequest(nb::module_& module) {
       .def("get", &State::GetState, WithoutGil())
       .def("set", &State::SetState, WithoutGil());
   nb::class_<Request>(module, "Request")
-      .def("set_input", &Request::SetInput, nb::arg(), nb::arg().none(), WithoutGil())
-      .def("set_output", &Request::SetOutput, nb::arg(), nb::arg().none(), WithoutGil())
+      .def(
+          "set_input",
+          [](Request& request, std::size_t index, const Blob::Ptr& blob) {
+            request.SetInput(index, DroppedUnderGil(blob));
+          },
+          nb::arg(), nb::arg().none(), WithoutGil())
+      .def(
+          "set_output",
+          [](Request& request, std::size_t index, const Blob::Ptr& blob) {
+            request.SetOutput(index, DroppedUnderGil(blob));
+          },
+          nb::arg(), nb::arg().none(), WithoutGil())
       .def("get_input", &Request::GetInput, WithoutGil())
       .def("get_output", &Request::GetOutput, WithoutGil())
       .def("infer", &Request::Infer, WithoutGil())
-      .def("start_async", &Request::StartAsync, WithoutGil())
+      .def("start_async",
+           [](Request& request) {
+             CancelAtExit(request);
+             const Interruptible call;
+             request.StartAsync();
+           })
       .def(
           "wait",
           [](Request& request, std::int64_t ms) { return request.Wait(ms) != RESULT_NOT_READY; },
@@ -89,7 +106,6 @@ void BindRequest(nb::module_& module) {
 }
 
 void BindLoadedNetwork(nb::module_& module) {
-  using Loaded = ExecutableNetwork;
   nb::class_<Loaded>(module, "LoadedNetwork")
       .def(
           "create_request",
@@ -108,7 +124,7 @@ void BindLoadedNetwork(nb::module_& module) {
       .def("export_to_bytes", [](const Loaded& loaded) {
         std::ostringstream stream;
         {
-          const nb::gil_scoped_release release;
+          const Interruptible call;
           loaded.Export(stream);
         }
         return nb::bytes(stream.view().data(), stream.view().size());
@@ -122,23 +138,27 @@ void BindModelMethods(nb::class_<Core>& core_class) {
           "read_bytes",
           [](const Core& core, const nb::bytes& model, const Blob::Ptr& weights) {
             const std::string contents(model.c_str(), model.size());
-            const nb::gil_scoped_release release;
+            const Interruptible call;
             return core.ReadNetwork(contents, Blob::CPtr(weights));
           },
           nb::arg(), nb::arg().none())
       .def(
           "load",
           [](Core& core, const CNNNetwork& network, Text device, const Config& config) {
-            return core.LoadNetwork(network, device, config);
+            return Loaded(core.LoadNetwork(network, device, config));
           },
           WithoutGil())
-      .def("import_file", nb::overload_cast<Text, Text, const Config&>(&Core::ImportNetwork),
-           WithoutGil())
+      .def(
+          "import_file",
+          [](Core& core, Text path, Text device, const Config& config) {
+            return Loaded(core.ImportNetwork(path, device, config));
+          },
+          WithoutGil())
       .def("import_bytes",
            [](Core& core, const nb::bytes& exported, Text device, const Config& config) {
              std::istringstream stream(std::string(exported.c_str(), exported.size()));
-             const nb::gil_scoped_release release;
-             return core.ImportNetwork(stream, device, config);
+             const Interruptible call;
+             return Loaded(core.ImportNetwork(stream, device, config));
            })
       .def(
           "query",
@@ -170,6 +190,7 @@ void BindCore(nb::module_& module) {
       .def("total_metric",
            [](const Core& core, Text key) { return Ask([&] { return core.GetMetric(key); }); })
       .def("snapshot", &Core::GetMemorySnapshot, WithoutGil())
+      .def("all_processes_snapshot", &Core::GetAllProcessesSnapshot, WithoutGil())
       .def("prometheus_text", &Core::GetPrometheusText, WithoutGil())
       .def("reset_peak_memory", &Core::ResetPeakMemory, WithoutGil())
       .def(

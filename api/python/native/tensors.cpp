@@ -29,11 +29,11 @@ void RequireSize(const Array& array, std::size_t bytes) {
   if (array.nbytes() != bytes) throw InvalidArgument("the array is not the size of the tensor");
 }
 
-/// The Blob keeps the array alive. Dropping it takes the GIL.
+/// The Blob keeps the array alive.
 Blob::Ptr WrapArray(std::string_view type, const Shape& shape, const Array& array) {
   RequireSize(array, ByteSize(ToElementType(type), ElementCount(shape)));
   return Blob::Wrap(ToElementType(type), shape, const_cast<void*>(array.data()),
-                    std::make_shared<Array>(array));
+                    DroppedUnderGil(std::make_shared<Array>(array)));
 }
 
 /// The array keeps the Blob alive.
@@ -58,26 +58,46 @@ void BindBlob(nb::module_& module) {
       .def("copy_from",
            [](Blob& blob, const Array& source) {
              RequireSize(source, blob.byteSize());
-             const nb::gil_scoped_release release;
+             const Unlocked unlocked;
              blob.CopyFrom(source.data());
            })
       .def("copy", [](const Blob& blob) {
-        const nb::gil_scoped_release release;
+        const Unlocked unlocked;
         Blob::Ptr copy = Blob::Create(blob.element_type(), blob.shape());
         blob.CopyTo(copy->data());
         return copy;
       });
 }
 
+/// The name in the model, of which Python may have seen only an escaped form.
+std::string TrueName(const std::vector<TensorInfo>& ports, const std::string& seen) {
+  for (const TensorInfo& port : ports) {
+    if (nb::cast<std::string>(nb::cast(port.name)) == seen) return port.name;
+  }
+  return seen;
+}
+
 void Reshape(CNNNetwork& network, const std::map<std::string, Bounds>& bounds_by_name) {
   CNNNetwork::PartialShapes shapes;
-  for (const auto& [name, bounds] : bounds_by_name) shapes[name] = FromBounds(bounds);
+  const std::vector<TensorInfo> inputs = network.inputs();
+  for (const auto& [name, bounds] : bounds_by_name)
+    shapes[TrueName(inputs, name)] = FromBounds(bounds);
+  const Interruptible call;
   network.reshapePartial(shapes);
 }
 
 void AddPreprocessing(CNNNetwork& network, const std::string& input, std::string_view type,
                       const Bounds& bounds, const std::vector<ProcessingStep>& steps) {
-  network.addPreprocessing(input, ToElementType(type), FromBounds(bounds), steps);
+  const std::string name = TrueName(network.inputs(), input);
+  const Interruptible call;
+  network.addPreprocessing(name, ToElementType(type), FromBounds(bounds), steps);
+}
+
+void AddPostprocessing(CNNNetwork& network, const std::string& output,
+                       const std::vector<ProcessingStep>& steps) {
+  const std::string name = TrueName(network.outputs(), output);
+  const Interruptible call;
+  network.addPostprocessing(name, steps);
 }
 
 }  // namespace
@@ -106,9 +126,9 @@ void BindTensors(nb::module_& module) {
       .def("outputs", &CNNNetwork::outputs)
       .def("is_dynamic", &CNNNetwork::isDynamic)
       .def("reshape", Reshape)
-      .def("add_output", &CNNNetwork::addOutput)
+      .def("add_output", &CNNNetwork::addOutput, WithoutGil())
       .def("add_preprocessing", AddPreprocessing)
-      .def("add_postprocessing", &CNNNetwork::addPostprocessing);
+      .def("add_postprocessing", AddPostprocessing);
 }
 
 }  // namespace tonnage::python

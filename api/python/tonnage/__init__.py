@@ -9,11 +9,13 @@ from tonnage._core import Core, compile_model
 from tonnage._layout import Layout
 from tonnage._model import Model, get_batch, set_batch
 from tonnage._native import (
+    AllProcessesSnapshot,
     DeviceEstimate,
     MemoryEstimate,
     MemoryFigures,
     MemoryPlan,
     MemorySnapshot,
+    ProcessMemory,
     format_bytes,
     get_version,
 )
@@ -50,6 +52,7 @@ if not TYPE_CHECKING:  # or else type checkers would accept any name
 
 
 __all__ = [
+    "AllProcessesSnapshot",
     "AsyncInferQueue",
     "CompiledModel",
     "ConstOutput",
@@ -73,6 +76,7 @@ __all__ = [
     "OverBudget",
     "PartialShape",
     "PrecisionOverflow",
+    "ProcessMemory",
     "ProfilingInfo",
     "RequestBusy",
     "Shape",

@@ -1,16 +1,50 @@
 from __future__ import annotations
 
+import functools
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from tonnage import _native, _workers
 from tonnage._compiled_model import CompiledModel
 from tonnage._request import InferRequest
-from tonnage.errors import InvalidArgument
+from tonnage._tracebacks import errors_hold_no_memory
+from tonnage.errors import InferCancelled, InvalidArgument
+
+_SECONDS_BETWEEN_CANCELS = 0.01
 
 
+class _Slots:
+    """Which requests are idle. It holds no memory, so that a worker may outlive a wait."""
+
+    def __init__(self, count: int) -> None:
+        self.changed = threading.Condition()
+        self.idle = deque(range(count))
+        self.inferring: set[int] = set()
+        self.abandoned: set[int] = set()
+        self.errors: deque[BaseException] = deque()
+
+    def release(self, index: int, error: BaseException | None = None) -> None:
+        with self.changed:
+            is_expected = index in self.abandoned and isinstance(error, InferCancelled)
+            if error is not None and not is_expected:
+                self.errors.append(error)
+            self.inferring.discard(index)
+            self.abandoned.discard(index)
+            if index not in self.idle:  # Ctrl-C may come just after a job has gone out.
+                self.idle.append(index)
+            self.changed.notify_all()
+
+    def wait_for_idle(self, count: int) -> None:
+        """Call it with the lock."""
+        while len(self.idle) < count:
+            self.changed.wait()
+        if self.errors:
+            raise self.errors.popleft()
+
+
+@errors_hold_no_memory
 class AsyncInferQueue:
     """A pool of requests. start_async takes an idle one, waiting if all are busy.
 
@@ -23,11 +57,8 @@ class AsyncInferQueue:
             raise InvalidArgument(f"jobs is {jobs}; give a number of requests, or 0 for the best")
         jobs = jobs or model.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
         self._requests = [model.create_infer_request() for _ in range(jobs)]
-        self._idle = deque(range(jobs))
-        self._errors: deque[BaseException] = deque()
-        self._changed = threading.Condition()
+        self._slots = _Slots(jobs)
         self._callback: Callable[[InferRequest, Any], Any] | None = None
-        self._workers = ThreadPoolExecutor(jobs, "tonnage-queue")
 
     def set_callback(self, callback: Callable[[InferRequest, Any], Any]) -> None:
         """Has callback(request, userdata) called on another thread after each inference."""
@@ -36,32 +67,43 @@ class AsyncInferQueue:
     def start_async(
         self, inputs: Any = None, userdata: Any = None, share_inputs: bool = False
     ) -> None:
-        with self._changed:
-            self.get_idle_request_id()
-            index = self._idle.popleft()
+        slots = self._slots
+        _native.refuse_forked_child()
+        _workers.refuse_at_exit()
+        with slots.changed:
+            slots.wait_for_idle(1)
+            index = slots.idle.popleft()
         try:
             self._requests[index]._feed(inputs, share_inputs)
             self._requests[index].userdata = userdata
-            self._workers.submit(self._work, index)
+            slots.inferring.add(index)
+            _workers.submit(
+                functools.partial(self._work, index), functools.partial(slots.release, index)
+            )
         except BaseException:
-            self._release(index)
+            slots.release(index)
             raise
 
     def get_idle_request_id(self) -> int:
         """Waits for an idle request, and returns the one that start_async will take."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._idle)
-            self._raise_first_error()
-            return self._idle[0]
+        _native.refuse_forked_child()
+        with self._slots.changed:
+            self._slots.wait_for_idle(1)
+            return self._slots.idle[0]
 
     def wait_all(self) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: len(self._idle) == len(self._requests))
-            self._raise_first_error()
+        """Ctrl-C cancels the inferences."""
+        _native.refuse_forked_child()
+        try:
+            with self._slots.changed:
+                self._slots.wait_for_idle(len(self._requests))
+        except KeyboardInterrupt:
+            self._abandon()
+            raise
 
     def is_ready(self) -> bool:
         """Whether start_async would not have to wait."""
-        return bool(self._idle)
+        return bool(self._slots.idle)
 
     @property
     def userdata(self) -> list[Any]:
@@ -78,20 +120,17 @@ class AsyncInferQueue:
 
     def _work(self, index: int) -> None:
         request = self._requests[index]
-        try:
-            request._run()
-            if self._callback is not None:
-                self._callback(request, request.userdata)
-        except BaseException as error:
-            self._errors.append(error)
-        finally:
-            self._release(index)
+        request._run()
+        self._slots.inferring.discard(index)
+        if self._callback is not None:
+            self._callback(request, request.userdata)
 
-    def _release(self, index: int) -> None:
-        with self._changed:
-            self._idle.append(index)
-            self._changed.notify_all()
-
-    def _raise_first_error(self) -> None:
-        if self._errors:
-            raise self._errors.popleft()
+    def _abandon(self) -> None:
+        slots = self._slots
+        with slots.changed:
+            # A cancel is lost on a job that its thread has not begun yet.
+            while inferring := set(slots.inferring):
+                slots.abandoned |= inferring
+                for index in inferring:
+                    self._requests[index].cancel()
+                slots.changed.wait(_SECONDS_BETWEEN_CANCELS)

@@ -8,8 +8,10 @@ from typing import IO, Any
 from tonnage import _config, _native
 from tonnage._ports import HasPorts, OVDict
 from tonnage._request import InferRequest, VariableState
+from tonnage._tracebacks import errors_hold_no_memory
 
 
+@errors_hold_no_memory
 class CompiledModel(HasPorts):
     """A model loaded on a device. Its memory goes back once it and its requests are gone."""
 
@@ -26,7 +28,7 @@ class CompiledModel(HasPorts):
         self, inputs: Any = None, share_inputs: bool = True, share_outputs: bool = False
     ) -> OVDict:
         """Runs InferRequest.infer on a request that the first call creates. Threads take turns."""
-        with self._own_request_lock:
+        with self._turn():
             return self._request_for_calls().infer(inputs, share_inputs, share_outputs)
 
     def infer_new_request(self, inputs: Any = None) -> OVDict:
@@ -34,11 +36,11 @@ class CompiledModel(HasPorts):
 
     def query_state(self) -> list[VariableState]:
         """The states that calls of this object build up."""
-        with self._own_request_lock:
+        with self._turn():
             return self._request_for_calls().query_state()
 
     def reset_state(self) -> None:
-        with self._own_request_lock:
+        with self._turn():
             if self._own_request is not None:
                 self._own_request.reset_state()
 
@@ -68,6 +70,10 @@ class CompiledModel(HasPorts):
 
     def reset_peak_memory(self) -> None:
         self._loaded.reset_peak_memory()
+
+    def _turn(self) -> threading.Lock:
+        _native.refuse_forked_child()  # It may have inherited the lock held.
+        return self._own_request_lock
 
     def _request_for_calls(self) -> InferRequest:
         if self._own_request is None:

@@ -2,21 +2,24 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import IO, Any, overload
 
 import numpy as np
 
 from tonnage import _config, _native
 from tonnage._compiled_model import CompiledModel
-from tonnage._config import Config, to_strings
+from tonnage._config import Config, device_and_config, to_strings
 from tonnage._model import Model
 from tonnage._tensor import Tensor, Type
+from tonnage._tracebacks import errors_hold_no_memory
 
 PathLike = str | os.PathLike
 ModelSource = Model | PathLike | bytes | io.BytesIO
+Device = str | Config | None  # or the config, for AUTO
 
 
+@errors_hold_no_memory
 class Core:
     """Finds devices, and reads, estimates and compiles models. Safe to share between threads."""
 
@@ -51,52 +54,50 @@ class Core:
     def compile_model(
         self,
         model: ModelSource,
-        device_name: str | Config | None = None,
+        device_name: Device = None,
         config: Config | None = None,
     ) -> CompiledModel:
-        if isinstance(device_name, Mapping):
-            device_name, config = None, device_name
-        network = self._network_of(model)
-        return CompiledModel(self._core.load(network, device_name or "AUTO", to_strings(config)))
+        target = device_and_config(device_name, config)
+        return CompiledModel(self._core.load(self._network_of(model), *target))
 
     def import_model(
         self,
         model_stream: bytes | IO[bytes] | PathLike,
-        device_name: str = "AUTO",
+        device_name: Device = "AUTO",
         config: Config | None = None,
     ) -> CompiledModel:
         """Loads what CompiledModel.export_model wrote, on any device."""
+        target = device_and_config(device_name, config)
         if isinstance(model_stream, PathLike):
-            path = os.fspath(model_stream)
-            return CompiledModel(self._core.import_file(path, device_name, to_strings(config)))
+            return CompiledModel(self._core.import_file(os.fspath(model_stream), *target))
         if isinstance(model_stream, io.BytesIO):
             model_stream = model_stream.getvalue()
         data = model_stream if isinstance(model_stream, bytes) else model_stream.read()
-        return CompiledModel(self._core.import_bytes(data, device_name, to_strings(config)))
+        return CompiledModel(self._core.import_bytes(data, *target))
 
     def query_model(
-        self, model: ModelSource, device_name: str = "AUTO", config: Config | None = None
+        self, model: ModelSource, device_name: Device = "AUTO", config: Config | None = None
     ) -> dict[str, str]:
         """The supported layers, each with its device."""
-        return self._core.query(self._network_of(model), device_name, to_strings(config))
+        return self._core.query(self._network_of(model), *device_and_config(device_name, config))
 
     @overload
     def estimate_memory(
-        self, model: ModelSource, device_name: str = ..., config: Config | None = ...
+        self, model: ModelSource, device_name: Device = ..., config: Config | None = ...
     ) -> _native.MemoryEstimate: ...
 
     @overload
     def estimate_memory(
-        self, model: list[Any], device_name: str = ..., config: Config | None = ...
+        self, model: list[Any], device_name: Device = ..., config: Config | None = ...
     ) -> _native.DeviceEstimate: ...
 
     def estimate_memory(
-        self, model: Any, device_name: str = "AUTO", config: Config | None = None
+        self, model: Any, device_name: Device = "AUTO", config: Config | None = None
     ) -> Any:
         """What compiling a model, or a list of them, would take. It allocates nothing."""
         several = isinstance(model, list | tuple)
         networks = [self._network_of(each) for each in (model if several else [model])]
-        estimate = self._core.estimate(networks, device_name, to_strings(config))
+        estimate = self._core.estimate(networks, *device_and_config(device_name, config))
         return estimate if several else estimate.networks[0]
 
     def set_property(self, device_name: Any = "", properties: Any = None) -> None:
@@ -113,10 +114,9 @@ class Core:
         """Takes (device, key), or (key) for a memory metric summed over all devices."""
         if property is None:
             return self._core.total_metric(device_name)
-        options = {
-            key: value._network if isinstance(value, Model) else value
-            for key, value in (arguments or {}).items()
-        }
+        given = dict(arguments or {})
+        models = {key: value._network for key, value in given.items() if isinstance(value, Model)}
+        options = to_strings({key: given[key] for key in given if key not in models}) | models
         return _config.get_property(
             property,
             lambda key: self._core.metric(device_name, key, options if key == property else {}),
@@ -132,6 +132,10 @@ class Core:
     def get_memory_snapshot(self, device_name: str = "AUTO") -> _native.MemorySnapshot:
         """The device and all its owners at one instant."""
         return self._core.snapshot(device_name)
+
+    def get_all_processes_snapshot(self, device_name: str = "AUTO") -> _native.AllProcessesSnapshot:
+        """What each of this user's Tonnage processes holds on the device."""
+        return self._core.all_processes_snapshot(device_name)
 
     def reset_peak_memory(self, device_name: str = "") -> None:
         self._core.reset_peak_memory(device_name)
@@ -152,6 +156,6 @@ class Core:
 
 
 def compile_model(
-    model: ModelSource, device_name: str = "AUTO", config: Config | None = None
+    model: ModelSource, device_name: Device = "AUTO", config: Config | None = None
 ) -> CompiledModel:
     return Core().compile_model(model, device_name, config)

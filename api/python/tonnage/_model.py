@@ -12,7 +12,7 @@ OutputName = str | tuple[str, int]
 
 
 class Model(HasPorts):
-    """A model that has been read. Its weights stay in the file, so keep that unchanged."""
+    """A model that has been read. Its weights stay in the file, which must not be overwritten."""
 
     def __init__(self, network: _native.Network) -> None:
         self._network = network

@@ -8,6 +8,7 @@ _Bounds = list[tuple[int, int]]
 _Config = Mapping[str, str]
 
 def get_version() -> str: ...
+def refuse_forked_child() -> None: ...
 def format_bytes(count: int, /) -> str: ...
 def parse_bytes(text: str, total: int, /) -> int: ...
 def parse_shape(text: str, /) -> _Bounds: ...
@@ -43,6 +44,7 @@ class MemoryPlan:
 
 class MemoryFigures:
     name: str
+    file: str
     statistics: dict[str, int]
     peak_statistics: dict[str, int]
     breakdown: dict[str, int]
@@ -57,6 +59,18 @@ class MemoryFigures:
 class MemorySnapshot:
     device: MemoryFigures
     owners: list[MemoryFigures]
+
+class ProcessMemory(MemorySnapshot):
+    pid: int
+    command: str
+    claimed_bytes: int
+    all_processes_budget: int | None
+
+class AllProcessesSnapshot:
+    device: str
+    budget: int | None
+    claimed_bytes: int
+    processes: list[ProcessMemory]
 
 class MemoryEstimate(MemoryFigures):
     exact: bool
@@ -202,6 +216,7 @@ class Core:
     def metric(self, device: str, key: str, options: Mapping[str, Any], /) -> Any: ...
     def total_metric(self, key: str, /) -> Any: ...
     def snapshot(self, device: str, /) -> MemorySnapshot: ...
+    def all_processes_snapshot(self, device: str, /) -> AllProcessesSnapshot: ...
     def prometheus_text(self) -> str: ...
     def reset_peak_memory(self, device: str, /) -> None: ...
     def create_device_blob(self, device: str, type: str, shape: Sequence[int], /) -> Blob: ...

@@ -9,6 +9,7 @@ from tonnage import _native
 from tonnage._layout import Layout
 from tonnage._shapes import PartialShape, Shape
 from tonnage._tensor import Type
+from tonnage._tracebacks import errors_hold_no_memory
 from tonnage.errors import InvalidArgument
 
 
@@ -91,6 +92,7 @@ class Ports:
             raise InvalidArgument(f"{problem}; the model's {self.kind}s are {names}") from None
 
 
+@errors_hold_no_memory
 class HasPorts:
     """What a model and a compiled model have in common."""
 

@@ -1,8 +1,6 @@
 from __future__ import annotations
 
-import contextlib
 import enum
-import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -12,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tonnage import _native
+from tonnage._completion import Completion
 from tonnage._ports import Output, OVDict, PortKey
 from tonnage._tensor import Tensor, dtype_of, view
-from tonnage.errors import InvalidArgument, RequestBusy, TonnageError, Unsupported
+from tonnage._tracebacks import errors_hold_no_memory
+from tonnage.errors import InvalidArgument, Unsupported
 
 if TYPE_CHECKING:
     from tonnage._compiled_model import CompiledModel
@@ -55,6 +55,7 @@ class ProfilingInfo:
     status: Status = Status.EXECUTED
 
 
+@errors_hold_no_memory
 class VariableState:
     """A value that a stateful model keeps between the inferences of one request."""
 
@@ -137,6 +138,7 @@ class _Output:
         return array.view() if share else _copy(array, array.dtype)
 
 
+@errors_hold_no_memory
 class InferRequest:
     """One inference at a time, with its own inputs, outputs and states."""
 
@@ -147,10 +149,8 @@ class InferRequest:
         self._outputs = model._outputs
         self._feeds = [_Input(request, port) for port in model.inputs]
         self._fetches = [_Output(request, port) for port in model.outputs]
-        self._started = False
+        self._completion = Completion(request)
         self._callback: Callable[[Any], Any] | None = None
-        self._notifier: threading.Thread | None = None
-        self._error: BaseException | None = None
         self.userdata: Any = None
         self.latency = 0.0
         """The milliseconds that the last `infer`, or job of a queue, took."""
@@ -171,13 +171,9 @@ class InferRequest:
         self, inputs: Any = None, userdata: Any = None, share_inputs: bool = False
     ) -> None:
         self._feed(inputs, share_inputs)
-        self._request.start_async()
-        self._started = True
         if userdata is not None:
             self.userdata = userdata
-        if self._callback is not None:
-            self._notifier = threading.Thread(target=self._notify, name="tonnage-callback")
-            self._notifier.start()
+        self._completion.start(None if self._callback is None else self._call_back)
 
     def set_callback(self, callback: Callable[[Any], Any], userdata: Any = None) -> None:
         """Has callback(userdata) called on another thread after each successful start_async."""
@@ -185,23 +181,15 @@ class InferRequest:
         self._callback = callback
 
     def wait(self) -> None:
-        """Waits for the inference and its callback, and raises what either raised."""
+        """Waits for the inference and its callback, and raises what either raised.
+
+        It also covers the inferences that the callback starts. Ctrl-C cancels them.
+        """
         self.wait_for(-1)
 
     def wait_for(self, timeout: int) -> bool:
         """Waits at most `timeout` milliseconds, and says whether the inference is over."""
-        deadline = time.monotonic() + timeout / 1000
-        while (notifier := self._notifier) not in (None, threading.current_thread()):
-            assert notifier is not None
-            notifier.join(None if timeout < 0 else max(deadline - time.monotonic(), 0))
-            if notifier.is_alive():
-                return False
-            if self._notifier is notifier:  # or else the callback started another inference
-                self._notifier = None
-        error, self._error = self._error, None
-        if error is not None:
-            raise error
-        return self._request.wait(timeout)
+        return self._completion.wait(timeout)
 
     def cancel(self) -> None:
         self._request.cancel()
@@ -209,8 +197,7 @@ class InferRequest:
     @property
     def results(self) -> OVDict:
         """Copies of the outputs."""
-        if self._started:
-            self._require_idle()
+        self._completion.require_idle()
         return self._results(share=False)
 
     def get_input_tensor(self, index: PortKey = None) -> Tensor:
@@ -291,20 +278,11 @@ class InferRequest:
             state.reset()
 
     def _feed(self, inputs: Any, share: bool) -> None:
-        if self._started:
-            self._require_idle()
+        self._completion.require_idle()
         if inputs is None:
             return
         for key, value in self._by_input(inputs):
             self._feeds[self._inputs.place(key)].feed(value, share)
-
-    def _require_idle(self) -> None:
-        """A running inference may be using the memory that feeds and fetches touch."""
-        with contextlib.suppress(TonnageError):  # the last inference failed, so it is over
-            self._started = False
-            self._started = not self._request.wait(0)
-        if self._started:
-            raise RequestBusy("the request is running; call wait() first")
 
     def _by_input(self, inputs: Any) -> Iterable[tuple[PortKey, Any]]:
         if isinstance(inputs, np.ndarray | Tensor):
@@ -325,13 +303,9 @@ class InferRequest:
     def _results(self, share: bool) -> OVDict:
         return OVDict(self._outputs, [output.fetch(share) for output in self._fetches])
 
-    def _notify(self) -> None:
-        try:
-            self._request.wait(-1)
-            if self._callback is not None:
-                self._callback(self.userdata)
-        except BaseException as error:
-            self._error = error
+    def _call_back(self) -> None:
+        if self._callback is not None:
+            self._callback(self.userdata)
 
 
 def _key_and_blob(first: PortKey | Tensor, second: Tensor | None) -> tuple[PortKey, _native.Blob]:

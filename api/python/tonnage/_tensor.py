@@ -9,6 +9,7 @@ import numpy as np
 
 from tonnage import _native
 from tonnage._shapes import Shape
+from tonnage._tracebacks import errors_hold_no_memory
 from tonnage.errors import InvalidArgument, Unsupported
 
 _NUMPY_NAMES = {
@@ -86,6 +87,7 @@ def view(blob: _native.Blob) -> np.ndarray:
     return np.ndarray(blob.shape, dtype_of(blob.type), blob.bytes())
 
 
+@errors_hold_no_memory
 class Tensor:
     """Tensor(array), Tensor(array, shared_memory=True), or Tensor(type, shape) for zeros."""
 

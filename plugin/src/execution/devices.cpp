@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "opencl/driver_cache.hpp"
 #include "stage/device_profile.hpp"
 #include "tonnage/error.hpp"
 
@@ -14,12 +15,18 @@ std::vector<runtime::DeviceInfo> PresentDevices() {
 }
 
 runtime::Engine& FindEngine(const std::string& device) {
-  if (runtime::Engine::All().empty()) {
+  const auto& engines = runtime::Engine::All();
+  const bool has_cpu = !engines.empty() && !engines.back()->info().is_gpu;
+  if (!has_cpu && (engines.empty() || device.starts_with("CPU"))) {
+    const std::string cause = runtime::BlamePoclCache();
+    if (!cause.empty()) throw DeviceError("No OpenCL device was found for the CPU. " + cause);
+  }
+  if (engines.empty()) {
     throw DeviceError(
         "No OpenCL device was found. Install your GPU's OpenCL driver, or PoCL to use the CPU "
         "(apt install pocl-opencl-icd). An estimate needs neither if it has a DEVICE_PROFILE");
   }
-  return *runtime::Engine::All()[ChooseDevice(PresentDevices(), device)];
+  return *engines[ChooseDevice(PresentDevices(), device)];
 }
 
 Target FindTarget(const std::string& device, const std::string& profile) {

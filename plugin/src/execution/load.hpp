@@ -21,8 +21,8 @@ class BudgetChange {
   ~BudgetChange() {
     try {
       if (!kept_) holder_.SetBudget(before_);
-    } catch (const InvalidArgument&) {
-      // Another thread has used the higher budget meanwhile, so it stays.
+    } catch (const Exception&) {
+      // Another thread is using the higher budget, so it stays.
     }
   }
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <utility>
 
+#include "base/interruption.hpp"
 #include "execution/inference.hpp"
 #include "tonnage/error.hpp"
 
@@ -148,11 +149,10 @@ StatusCode Request::Wait(std::int64_t milliseconds) {
   const bool in_own_callback = calling_back == this;
   const auto is_done = [&] { return !running_ && (jobs_ == 0 || in_own_callback); };
   if (in_own_callback) milliseconds = 0;
-  if (milliseconds < 0 || milliseconds > kLongestTimeout) {
-    changed_.wait(lock, is_done);
-  } else if (!changed_.wait_for(lock, std::chrono::milliseconds(milliseconds), is_done)) {
+  const std::chrono::milliseconds timeout(
+      milliseconds < 0 ? kLongestTimeout : std::min(milliseconds, kLongestTimeout));
+  if (!WaitInterruptibly(changed_, lock, is_done, std::chrono::steady_clock::now() + timeout))
     return RESULT_NOT_READY;
-  }
   if (error_) std::rethrow_exception(error_);
   if (callback_error_) std::rethrow_exception(std::exchange(callback_error_, nullptr));
   return OK;

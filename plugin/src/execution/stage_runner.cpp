@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "tonnage/error.hpp"
+#include "tonnage/interruption.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -54,8 +55,9 @@ class WeightSender {
       runtime::Staging& staging = weight.streamed->pinned() ? no_staging_ : staging_;
       profiler_.Time(LayerOf(stage.steps[next_->use_step]).name, "Upload", "transfer",
                      [&](runtime::Event* done) {
-                       staging.Upload(queue, window, next_->offset, weight.streamed->data() + weight.offset,
-                                       stage.weights[next_->weight].type().Bytes(), done);
+                       staging.Upload(queue, window, next_->offset,
+                                      weight.streamed->data() + weight.offset,
+                                      stage.weights[next_->weight].type().Bytes(), done);
                      });
     }
     sent_.push_back({use_step, queue.Mark()});
@@ -139,6 +141,7 @@ void EnqueueStep(const LoadedStage& stage, std::size_t index, Stream& stream,
 }  // namespace
 
 void ThrowIfCancelled(const std::atomic<bool>& cancelled) {
+  InterruptionScope::Poll();
   if (cancelled.load(std::memory_order_relaxed))
     throw InferCancelled("The inference was cancelled");
 }

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/interruption.hpp"
+
 namespace tonnage::plugin {
 
 const runtime::Kernel& BoundKernel::Bind(const Launch& launch, const Places& places) {
@@ -66,7 +68,8 @@ StreamPool::Lease::Lease(StreamPool& pool) : pool_(pool) {
     pool.returned_.notify_all();
   };
   try {
-    pool.returned_.wait(lock, [&] { return pool.line_.front() == this && !pool.idle_.empty(); });
+    WaitInterruptibly(pool.returned_, lock,
+                      [&] { return pool.line_.front() == this && !pool.idle_.empty(); });
     retook_memory_ = pool.idle_.back()->released;
     if (retook_memory_) pool.Retake();
   } catch (...) {

@@ -6,7 +6,9 @@
 #include <system_error>
 #include <utility>
 
+#include "base/interruption.hpp"
 #include "tonnage/error.hpp"
+#include "tonnage/process.hpp"
 
 namespace tonnage::runtime {
 namespace {
@@ -17,6 +19,7 @@ constexpr int kExiting = INT_MIN / 2;
 
 void StopTimersAtExit() {
   [[maybe_unused]] static const int registered = std::atexit([] {
+    if (IsForkedChild()) return;
     busy_timers += kExiting;
     for (int waits = 0; busy_timers != kExiting && waits < 5000; ++waits)
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -82,7 +85,7 @@ void Residency::Turn::Pass() {
 void Residency::Turn::Take(Lock& lock) {
   if (!in_line_) residency_.line_.push_back(this);
   in_line_ = true;
-  residency_.changed_.wait(lock, [&] { return residency_.line_.front() == this; });
+  WaitInterruptibly(residency_.changed_, lock, [&] { return residency_.line_.front() == this; });
 }
 
 void Residency::Turn::Yield() {
@@ -157,7 +160,7 @@ void Residency::Run(Tenant* tenant, const Work& work) {
     Lock lock(mutex_);
     const std::uint64_t ended = runs_ended_;
     turn.Take(lock);
-    changed_.wait(lock, [&] { return !running_ || runs_ended_ != ended; });
+    WaitInterruptibly(changed_, lock, [&] { return !running_ || runs_ended_ != ended; });
     alone = !running_;
     // The work may have been lent more than it asked for, and would be again.
     if (alone) DropSpares(lock);

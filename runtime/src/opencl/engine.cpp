@@ -10,6 +10,7 @@
 #include "opencl/driver.hpp"
 #include "opencl/memory_usage.hpp"
 #include "tonnage/error.hpp"
+#include "tonnage/process.hpp"
 
 namespace tonnage::runtime {
 namespace {
@@ -63,6 +64,7 @@ cl_context Engine::context() {
 }
 
 Queue& Engine::service_queue() {
+  RefuseForkedChild();  // It may have inherited a Blob.
   const std::lock_guard lock(mutex_);
   if (!service_queue_) service_queue_.emplace(*this);
   return *service_queue_;
