@@ -53,6 +53,25 @@ def test_a_maximum_of_only_padding_is_the_lowest_value(runner, tmp_path, setting
     assert_same(runner.run(save(case.model(), tmp_path / "m.xml"), case.inputs), [expected], 0)
 
 
+SCALAR = np.array(1.5, np.float32)
+BYTES = np.uint8([[[200, 250, 101, 103]]])
+AS_OPENVINO = [
+    op("Squeeze-1", SCALAR, [0]),
+    op("ReduceSum-1", SCALAR, [0]),
+    op("Softmax-8", SCALAR, axis=0),
+    op("CumSum-3", SCALAR, 0),
+    op("Pad-12", normal(4), [-2], [3], pad_mode="reflect"),
+    op("LRN-1", normal(1, 6, 2, 2), [1], alpha=0.5, beta=0.75, bias=1.0, size=4),
+    op("AvgPool-1", BYTES, **window(1, kernel=[4]) | {"exclude-pad": True}),
+]
+
+
+@pytest.mark.parametrize("case", AS_OPENVINO, ids=lambda case: case.name)
+def test_as_in_openvino(runner, tmp_path, case):
+    actual = runner.run(save(case.model(folded=True), tmp_path / "m.xml"), [])
+    assert_same(actual, case.expected())
+
+
 def test_bucketize_compares_in_the_wider_type(runner, tmp_path):
     x, borders = np.array([2**32 + 1, -(2**32) + 9, 6]), np.int32([0, 5, 10])
     case = op("Bucketize-3", Weight(x), Weight(borders), with_right_bound=True, output_type="i64")

@@ -1,9 +1,11 @@
 """Ops at their edges: extents of 0 and 1, results that only look like their input, and windows
 that leave the input."""
 
+import math
+
 import numpy as np
 import pytest
-from case_runner import Invalid
+from case_runner import Invalid, Unsupported
 from onnx import helper
 from onnx_builders import Weight, check, make_model, normal, one_op
 
@@ -112,6 +114,40 @@ def test_a_window_that_steps_over_the_input_gives_the_lowest_value(runner):
     x = np.float32([[[-5]]])
     case = one_op("MaxPool", x, kernel_shape=[2], dilations=[2], pads=[1, 1])
     check(runner, case, [np.float32([[[LOWEST]]])])
+
+
+@pytest.mark.parametrize(("steps", "lengths"), [(3, np.int32([0, 2])), (0, None)])
+def test_a_sequence_of_no_steps_ends_in_zeros(runner, steps, lengths):
+    operands = normal(steps, 2, 4), Weight(normal(1, 5, 4)), Weight(normal(1, 5, 5)), None, lengths
+    check(runner, one_op("RNN", *operands, normal(1, 2, 5), hidden_size=5, outputs=2))
+
+
+def test_a_grid_of_one_point_has_it_in_the_middle(runner):
+    theta = normal(1, 2, 3)
+    case = one_op("AffineGrid", Weight(theta), Weight([1, 1, 1, 1]), align_corners=1)
+    check(runner, case, [theta[..., 2].reshape(1, 1, 1, 2)])
+
+
+def test_a_mean_of_integers_does_not_overflow(runner):
+    check(runner, one_op("ReduceMean", np.int32([2**30] * 4)), [np.int32([2**30])])
+
+
+@FOLDED_OR_NOT
+def test_a_norm_of_integers_is_exact(runner, given):
+    rows = [[0, 0], [0, 1], [1, 1], [3, 4], [2, 2], [2**24 + 1, 0], [3 * 10**9 - 1, 77_459]]
+    expected = [math.isqrt(a * a + b * b) for a, b in rows]
+    check(runner, one_op("ReduceL2", given(rows), Weight([1]), keepdims=0), [expected])
+
+
+def test_a_fractional_factor_of_integers_is_not_truncated(runner):
+    case = one_op("Gemm", Weight([[7]]), Weight([[3]]), Weight([5]), alpha=0.5, beta=0.5)
+    check(runner, case, [[[13]]])
+
+
+def test_a_formula_for_floats_refuses_integers(runner):
+    model, inputs = one_op("HardSigmoid", np.int32([1, 2]))
+    with pytest.raises(Unsupported, match="HardSigmoid.*does not take i32"):
+        runner.run(model.SerializeToString(), inputs.values())
 
 
 def pool_then_unpool(x, **window):

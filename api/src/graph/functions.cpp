@@ -1,6 +1,7 @@
 #include "graph/functions.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "graph/check.hpp"
@@ -44,6 +45,16 @@ std::int64_t OpenExtentOfEmpty(Shape from, Shape to) {
   return count % ElementCount(to) == 0 ? count / ElementCount(to) : 0;
 }
 
+// Rounded down. A float's root is only close, which one step of Newton's method mends.
+Value IntegerRoot(Value x) {
+  const ElementType wide = BitWidth(x.type()) == 64 ? x.type() : ElementType::i64;
+  const Value square = Apply(Function::kMax, Convert(x, wide), 0.0);
+  const Value close = Convert(Apply(Function::kSqrt, Convert(square, ElementType::f32)), wide);
+  const Value guess = Apply(Function::kMax, close, 1.0);
+  const Value root = (guess + square / guess) / 2;
+  return Convert(root - Convert(Apply(Function::kLess, square / root, root), wide), x.type());
+}
+
 }  // namespace
 
 Value Emit(const Op& op, const std::vector<Value>& inputs) {
@@ -55,6 +66,7 @@ Value Apply(Function function, Value x) {
   using enum Function;
   if (!IsFloat(x.type()) && function >= kFloor && function <= kIsInf && function != kRelu) {
     if (function <= kRoundAway) return x;
+    if (function == kSqrt) return IntegerRoot(x);
     const Value result = Apply(function, Convert(x, ElementType::f32));
     return function >= kIsNan ? result : Convert(result, x.type());
   }
@@ -62,6 +74,12 @@ Value Apply(Function function, Value x) {
 }
 
 Value Apply(Function function, Operand a, Operand b) {
+  // A formula for floats would otherwise go on with its constants truncated.
+  const auto [number, tensor] =
+      a.is_number ? std::pair(a.number, b.value) : std::pair(b.number, a.value);
+  if (number != std::trunc(number) && !IsFloat(tensor.type())) {
+    throw Unsupported(fmt::format("The op does not take {} tensors", ToString(tensor.type())));
+  }
   return Emit(ops::Elementwise{function}, {Materialize(a, b.value), Materialize(b, a.value)});
 }
 
@@ -205,6 +223,10 @@ Value Fill(Builder& builder, const TensorType& type, double value) {
 
 Value Reduce(Reduction reduction, Value x, const Ints& axes, bool keep_dims) {
   if (axes.empty()) return x;
+  if (reduction == Reduction::kMean && !IsFloat(x.type()) && BitWidth(x.type()) < 64) {
+    // A mean fits the type where its sum does not.
+    return Convert(Reduce(reduction, Convert(x, ElementType::i64), axes, keep_dims), x.type());
+  }
   const Value result = Emit(ops::Reduce{reduction, SortedAxes(x, axes)}, {x});
   return keep_dims ? result : Squeeze(result, axes);
 }

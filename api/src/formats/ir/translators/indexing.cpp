@@ -99,7 +99,9 @@ void TopKOp(Translation& t) {
 
 void CumSum(Translation& t) {
   const std::int64_t axis = t.InputCount() > 1 ? t.Input(1).Int() : 0;
-  t.SetOutput(CumulativeSum(t.Input(0), axis, t.Flag("exclusive"), t.Flag("reverse")));
+  t.SetOutput(AlongAxes(t.Input(0), [&](Value x) {
+    return CumulativeSum(x, axis, t.Flag("exclusive"), t.Flag("reverse"));
+  }));
 }
 
 void OneHotOp(Translation& t) {

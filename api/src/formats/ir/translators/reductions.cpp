@@ -13,7 +13,8 @@ using enum Reduction;
 Value Sqrt(Value x) { return Apply(Function::kSqrt, x); }
 
 Value ReduceAsStated(Translation& t, Reduction reduction, Value x) {
-  return Reduce(reduction, x, t.Input(1).Ints(), t.Flag("keep_dims"));
+  const Ints axes = t.Input(1).Ints();
+  return AlongAxes(x, [&](Value y) { return Reduce(reduction, y, axes, t.Flag("keep_dims")); });
 }
 
 template <Reduction kReduction>
@@ -32,7 +33,10 @@ Value Squares(Value x) {
 }
 
 void ReduceL2(Translation& t) {
-  t.SetOutput(Convert(Sqrt(ReduceAsStated(t, kSum, Squares(t.Input(0)))), t.Input(0).type()));
+  const Value x = t.Input(0);
+  const Value squares =
+      IsFloat(x.type()) ? Squares(x) : Apply(Function::kPow, Convert(x, ElementType::i64), 2.0);
+  t.SetOutput(Convert(Sqrt(ReduceAsStated(t, kSum, squares)), x.type()));
 }
 
 Value DivideByNorm(Value x, const Ints& axes, Function guard, double epsilon) {
@@ -92,7 +96,7 @@ void GroupNormalization(Translation& t) {
 
 template <bool kLog>
 void SoftmaxOp(Translation& t) {
-  t.SetOutput(Softmax(t.Input(0), t.Int("axis", 1), kLog));
+  t.SetOutput(AlongAxes(t.Input(0), [&](Value x) { return Softmax(x, t.Int("axis", 1), kLog); }));
 }
 
 void MatMulOp(Translation& t) {

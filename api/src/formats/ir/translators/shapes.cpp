@@ -32,7 +32,7 @@ void SqueezeOp(Translation& t) {
   const Value x = t.Input(0);
   Ints axes = IntsOr(t, 1, {});
   if (axes.empty()) axes = AxisRange(0, x.rank());
-  std::erase_if(axes, [&](std::int64_t axis) { return x.dim(axis) != 1; });
+  std::erase_if(axes, [&](std::int64_t axis) { return x.rank() == 0 || x.dim(axis) != 1; });
   t.SetOutput(Squeeze(x, axes));
 }
 
@@ -165,8 +165,18 @@ void PadOp(Translation& t) {
       {{"constant", kConstant}, {"edge", kEdge}, {"reflect", kReflect}, {"symmetric", kSymmetric}});
   const Shape before = t.Input(1).Ints();
   const Shape after = t.Input(2).Ints();
-  const bool has_fill = mode == kConstant && t.InputCount() > 3;
-  t.SetOutput(Pad(t.Input(0), before, after, mode, has_fill ? Operand(t.Input(3)) : 0.0));
+  if (mode == kConstant) {
+    const Operand fill = t.InputCount() > 3 ? Operand(t.Input(3)) : 0.0;
+    return t.SetOutput(Pad(t.Input(0), before, after, mode, fill));
+  }
+  // Unlike in ONNX, what is cropped at one end is still mirrored at the other.
+  const auto limited = [](Shape amounts, std::int64_t low, std::int64_t high) {
+    for (std::int64_t& amount : amounts) amount = std::clamp(amount, low, high);
+    return amounts;
+  };
+  const Value padded =
+      Pad(t.Input(0), limited(before, 0, INT64_MAX), limited(after, 0, INT64_MAX), mode);
+  t.SetOutput(Pad(padded, limited(before, INT64_MIN, 0), limited(after, INT64_MIN, 0), mode));
 }
 
 void Range(Translation& t) {

@@ -16,6 +16,10 @@ void RejectSetting(Translation& t, std::string_view name) {
   throw Unsupported(fmt::format("{}=\"{}\" is not supported", name, t.Text(name, "")));
 }
 
+Value AlongAxes(Value x, const std::function<Value(Value)>& op) {
+  return x.rank() > 0 ? op(x) : Reshape(op(Reshape(x, {1})), {});
+}
+
 Ints IntsOr(Translation& t, int input, Ints fallback) {
   const Value value = t.OptionalInput(input);
   return value ? value.Ints() : std::move(fallback);

@@ -27,6 +27,9 @@ T Lookup(Translation& t, std::string_view name,
   RejectSetting(t, name);
 }
 
+/// Applies an op that works along axes. OpenVINO lets a scalar have an axis 0.
+Value AlongAxes(Value x, const std::function<Value(Value)>& op);
+
 /// The contents of an input, or `fallback` if the layer lacks it.
 Ints IntsOr(Translation& t, int input, Ints fallback);
 

@@ -114,21 +114,28 @@ void ExtractImagePatches(Translation& t) {
       {x.dim(0), CheckedMul(x.dim(1), ElementCount(kernel)), patches.dim(3), patches.dim(5)}));
 }
 
-std::vector<Value> PoolBy(Translation& t, Pooling pooling) {
+std::vector<Value> PoolBy(Translation& t, Pooling pooling, Value x) {
   const auto rounding = Lookup<Rounding>(t, "rounding_type",
                                          {{"floor", Rounding::kFloor},
                                           {"ceil", Rounding::kCeil},
                                           {"ceil_torch", Rounding::kCeilInside}});
-  return Pool(pooling, t.Input(0), Extents(t, "kernel"), WindowOf(t), rounding);
+  return Pool(pooling, x, Extents(t, "kernel"), WindowOf(t), rounding);
 }
 
-void AvgPool(Translation& t) {
-  const Value without_pads = PoolBy(t, Pooling::kAverage)[0];
+// Integers are averaged as floats, and rounded.
+template <Value (*kAverage)(Translation&, Value)>
+void InFloats(Translation& t) {
+  const Value x = t.Input(0);
+  if (IsFloat(x.type())) return t.SetOutput(kAverage(t, x));
+  t.SetOutput(Convert(Apply(Function::kRoundEven, kAverage(t, InF32(x))), x.type()));
+}
+
+Value AvgPool(Translation& t, Value x) {
+  const Value without_pads = PoolBy(t, Pooling::kAverage, x)[0];
   if (t.Flag("exclude-pad", t.Flag("exclude_pad")) || without_pads.count() == 0) {
-    return t.SetOutput(without_pads);
+    return without_pads;
   }
   // OpenVINO counts what a window overhangs too, so that becomes padding.
-  const Value x = t.Input(0);
   ops::Pool pool{Pooling::kAverageWithPads, Extents(t, "kernel")};
   ops::Window& window = pool.window = ResolveWindow(WindowOf(t), x.shape(), pool.kernel);
   pool.output.assign(without_pads.shape().begin() + 2, without_pads.shape().end());
@@ -138,14 +145,14 @@ void AvgPool(Translation& t) {
     window.pads_after[i] =
         std::max(window.pads_after[i], end - window.pads_before[i] - x.dim(i + 2));
   }
-  t.SetOutput(Emit(pool, {x}));
+  return Emit(pool, {x});
 }
 
 void MaxPool(Translation& t) {
-  const auto results = PoolBy(t, t.NeedsOutput(1) ? Pooling::kMaxWithIndices : Pooling::kMax);
+  const Value x = t.Input(0);
+  const auto results = PoolBy(t, t.NeedsOutput(1) ? Pooling::kMaxWithIndices : Pooling::kMax, x);
   t.SetOutput(0, results[0]);
   if (!t.NeedsOutput(1)) return;
-  const Value x = t.Input(0);
   Shape planes(x.rank(), 1);
   std::copy_n(x.shape().begin(), 2, planes.begin());
   const Value plane = Reshape(Iota(t.builder(), planes[0] * planes[1]), planes);
@@ -173,8 +180,7 @@ Value PoolUnevenBins(Value x, int axis, std::int64_t bins, Reduction reduction) 
 }
 
 template <Reduction kReduction>
-void AdaptivePool(Translation& t) {
-  Value x = t.Input(0);
+Value AdaptivePool(Translation& t, Value x) {
   const Shape bins = t.Input(1).Ints();
   Require(bins.size() + 2 == x.rank(), "Not every spatial axis has an output extent");
   Shape kernel(bins.size(), 1);
@@ -185,15 +191,19 @@ void AdaptivePool(Translation& t) {
   }
   const Pooling pooling = kReduction == Reduction::kMax ? Pooling::kMax : Pooling::kAverage;
   const bool is_global = ElementCount(bins) == 1;
-  t.SetOutput(is_global ? Reduce(kReduction, x, AxisRange(2, x.rank()), true)
-                        : Pool(pooling, x, kernel, {.strides = kernel}, Rounding::kFloor)[0]);
+  return is_global ? Reduce(kReduction, x, AxisRange(2, x.rank()), true)
+                   : Pool(pooling, x, kernel, {.strides = kernel}, Rounding::kFloor)[0];
 }
+
+void AdaptiveMaxPool(Translation& t) { t.SetOutput(AdaptivePool<Reduction::kMax>(t, t.Input(0))); }
 
 void Lrn(Translation& t) {
   const Ints axes = t.Input(1).Ints();
   const std::int64_t size = t.Int("size");
   const double alpha = t.Float("alpha") / std::pow(size, axes.size());
-  t.SetOutput(LocalResponseNorm(t.Input(0), axes, size, alpha, t.Float("beta"), t.Float("bias")));
+  // The window is centred, so an even size loses an element.
+  const std::int64_t window = size > 0 && size % 2 == 0 ? size - 1 : size;
+  t.SetOutput(LocalResponseNorm(t.Input(0), axes, window, alpha, t.Float("beta"), t.Float("bias")));
 }
 
 // clang-format off
@@ -203,9 +213,9 @@ const TranslatorTable kTable(Dialect::kIr, {
     {"GroupConvolutionBackpropData", BackpropData<true>},
     {"DeformableConvolution", DeformableConvolution},
     {"Col2Im", Col2Im}, {"ExtractImagePatches", ExtractImagePatches},
-    {"AvgPool", AvgPool}, {"MaxPool", MaxPool}, {"LRN", Lrn},
-    {"AdaptiveAvgPool", AdaptivePool<Reduction::kMean>},
-    {"AdaptiveMaxPool", AdaptivePool<Reduction::kMax>},
+    {"AvgPool", InFloats<AvgPool>}, {"MaxPool", MaxPool}, {"LRN", Lrn},
+    {"AdaptiveAvgPool", InFloats<AdaptivePool<Reduction::kMean>>},
+    {"AdaptiveMaxPool", AdaptiveMaxPool},
 });
 // clang-format on
 

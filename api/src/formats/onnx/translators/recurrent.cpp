@@ -112,6 +112,13 @@ RecurrentLayer LayerOf(Translation& t, Cell cell, int direction) {
   return layer;
 }
 
+// As in ONNX Runtime, a sequence of no steps ends in zeros, and not in its first state.
+Value FinalState(Value last, Value first, const RecurrentLayer& layer) {
+  if (layer.x.dim(0) == 0) return Fill(last.builder(), last.info().type, 0);
+  if (!first || !layer.lengths) return last;
+  return Select(Apply(Function::kLess, 0.0, Unsqueeze(layer.lengths, {1})), last, 0.0);
+}
+
 template <Cell kCell>
 void Recurrent(Translation& t) {
   const int directions =
@@ -119,10 +126,11 @@ void Recurrent(Translation& t) {
   const int batch_first = t.Flag("layout") ? 1 : 0;
   std::vector<Value> sequences, hiddens, cells;
   for (int direction = 0; direction < directions; ++direction) {
-    const RecurrentResult result = Recur(LayerOf(t, kCell, direction));
+    const RecurrentLayer layer = LayerOf(t, kCell, direction);
+    const RecurrentResult result = Recur(layer);
     sequences.push_back(SwapAxes(result.sequence, 0, batch_first));
-    hiddens.push_back(result.hidden);
-    cells.push_back(result.cell_state);
+    hiddens.push_back(FinalState(result.hidden, layer.hidden, layer));
+    cells.push_back(FinalState(result.cell_state, layer.cell_state, layer));
   }
   t.SetOutput(0, Stack(sequences, 1 + batch_first));
   t.SetOutput(1, Stack(hiddens, batch_first));

@@ -29,7 +29,8 @@ void Plain(Translation& t) {
 void ReduceL1(Translation& t) { t.SetOutput(Reduced(t, kSum, Apply(Function::kAbs, t.Input(0)))); }
 
 void ReduceL2(Translation& t) {
-  const Value x = Widen(t.Input(0));
+  const Value given = t.Input(0);
+  const Value x = IsFloat(given.type()) ? Widen(given) : Convert(given, ElementType::i64);
   SetInInputType(t, Apply(Function::kSqrt, Reduced(t, kSum, x * x)));
 }
 

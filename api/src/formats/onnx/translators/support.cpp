@@ -1,5 +1,7 @@
 #include "formats/onnx/translators/support.hpp"
 
+#include <cmath>
+
 #include "formats/onnx/data_type.hpp"
 
 namespace tonnage::onnx {
@@ -38,13 +40,18 @@ Value GemmOperand(Translation& t, Value matrix, std::string_view transposed) {
 }
 
 Value GemmOf(Translation& t) {
-  const auto scaled = [](Value x, double factor) { return factor == 1 ? x : x * factor; };
   const Value a = GemmOperand(t, t.Input(0), "transA");
   const Value b = GemmOperand(t, t.Input(1), "transB");
-  const Value product = scaled(MatMul(a, b), t.Float("alpha", 1));
-  const Value c = t.OptionalInput(2);
+  const double alpha = t.Float("alpha", 1);
   const double beta = t.Float("beta", 1);
-  return c && beta != 0 ? product + scaled(c, beta) : product;
+  const bool stays_whole = alpha == std::trunc(alpha) && beta == std::trunc(beta);
+  const auto scaled = [&](Value x, double factor) {
+    if (!IsFloat(x.type()) && !stays_whole) x = Convert(x, ElementType::f64);
+    return factor == 1 ? x : x * factor;
+  };
+  const Value product = scaled(MatMul(a, b), alpha);
+  const Value c = t.OptionalInput(2);
+  return Convert(c && beta != 0 ? product + scaled(c, beta) : product, a.type());
 }
 
 void RefuseExtras(Translation& t, int first, std::initializer_list<std::string_view> flags) {

@@ -113,8 +113,9 @@ void AffineGrid(Translation& t) {
     const double extent = size[axis + 2];
     const Value twice =
         Convert(IotaAlong(t.builder(), size[axis + 2], axis + 1, axes + 2), theta.type()) * 2.0;
+    // A single point has no corners to align, and lies in the middle.
     const Value position =
-        t.Flag("align_corners") ? twice / std::max(extent - 1, 1.0) : (twice + 1.0) / extent;
+        t.Flag("align_corners") && extent > 1 ? twice / (extent - 1) : (twice + 1.0) / extent;
     grid = grid + (position - 1.0) * column(axes - 1 - axis);
   }
   t.SetOutput(grid);
