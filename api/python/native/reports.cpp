@@ -54,6 +54,18 @@ void BindPlan(nb::module_& module) {
 
 void BindReports(nb::module_& module) {
   BindPlan(module);
+  Record<MemoryEvent>(module, "MemoryEvent")
+      .def_ro("seconds", &MemoryEvent::seconds)
+      .def_ro("kind", &MemoryEvent::kind)
+      .def_ro("owner", &MemoryEvent::owner)
+      .def_ro("type", &MemoryEvent::type)
+      .def_ro("purpose", &MemoryEvent::purpose)
+      .def_ro("change", &MemoryEvent::change)
+      .def_ro("total_bytes", &MemoryEvent::total_bytes);
+  Record<ResidencyFigures>(module, "ResidencyFigures")
+      .def_ro("resident", &ResidencyFigures::resident)
+      .def_ro("evictions", &ResidencyFigures::evictions)
+      .def_ro("restores", &ResidencyFigures::restores);
   Record<MemoryFigures>(module, "MemoryFigures")
       .def_ro("name", &MemoryFigures::name)
       .def_ro("file", &MemoryFigures::file)
@@ -66,6 +78,7 @@ void BindReports(nb::module_& module) {
       .def_ro("device_bytes", &MemoryFigures::device_bytes)
       .def_ro("host_bytes", &MemoryFigures::host_bytes)
       .def_ro("committed_bytes", &MemoryFigures::committed_bytes)
+      .def_ro("residency", &MemoryFigures::residency)
       .def_ro("budget", &MemoryFigures::budget);
   Record<MemorySnapshot>(module, "MemorySnapshot")
       .def_ro("device", &MemorySnapshot::device)

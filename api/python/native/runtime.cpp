@@ -120,6 +120,9 @@ void BindLoadedNetwork(nb::module_& module) {
       .def("memory_plan", &Loaded::GetMemoryPlan, WithoutGil())
       .def("reset_peak_memory", &Loaded::ResetPeakMemory, WithoutGil())
       .def("release_memory", &Loaded::ReleaseMemory, WithoutGil())
+      .def("evict", &Loaded::Evict, WithoutGil())
+      .def("prefetch", &Loaded::Prefetch, WithoutGil())
+      .def("close", &Loaded::Close, WithoutGil())
       .def("export_to_file", nb::overload_cast<Text>(&Loaded::Export, nb::const_), WithoutGil())
       .def("export_to_bytes", [](const Loaded& loaded) {
         std::ostringstream stream;
@@ -190,6 +193,7 @@ void BindCore(nb::module_& module) {
       .def("total_metric",
            [](const Core& core, Text key) { return Ask([&] { return core.GetMetric(key); }); })
       .def("snapshot", &Core::GetMemorySnapshot, WithoutGil())
+      .def("timeline", &Core::GetMemoryTimeline, WithoutGil())
       .def("all_processes_snapshot", &Core::GetAllProcessesSnapshot, WithoutGil())
       .def("prometheus_text", &Core::GetPrometheusText, WithoutGil())
       .def("reset_peak_memory", &Core::ResetPeakMemory, WithoutGil())

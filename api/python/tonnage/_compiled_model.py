@@ -3,6 +3,7 @@ from __future__ import annotations
 import io
 import os
 import threading
+import weakref
 from typing import IO, Any
 
 from tonnage import _config, _native
@@ -13,16 +14,28 @@ from tonnage._tracebacks import errors_hold_no_memory
 
 @errors_hold_no_memory
 class CompiledModel(HasPorts):
-    """A model loaded on a device. Its memory goes back once it and its requests are gone."""
+    """A model loaded on a device. Its memory goes back on close(), or once it and its
+    requests are gone."""
 
     def __init__(self, loaded: _native.LoadedNetwork) -> None:
         self._loaded = loaded
         self._read_ports(loaded)
         self._own_request: InferRequest | None = None
         self._own_request_lock = threading.Lock()
+        self._requests: weakref.WeakValueDictionary[int, InferRequest] = (
+            weakref.WeakValueDictionary()
+        )
+
+    def __enter__(self) -> CompiledModel:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
     def create_infer_request(self) -> InferRequest:
-        return InferRequest(self._loaded.create_request(), self)
+        request = InferRequest(self._loaded.create_request(), self)
+        self._requests[id(request)] = request
+        return request
 
     def __call__(
         self, inputs: Any = None, share_inputs: bool = True, share_outputs: bool = False
@@ -41,8 +54,8 @@ class CompiledModel(HasPorts):
 
     def reset_state(self) -> None:
         with self._turn():
-            if self._own_request is not None:
-                self._own_request.reset_state()
+            if (request := self._own_request) is not None:
+                request.reset_state()
 
     def get_property(self, property: str) -> Any:
         return _config.get_property(property, self._loaded.metric, self._loaded.config)
@@ -61,6 +74,22 @@ class CompiledModel(HasPorts):
         """Gives back the arenas of idle streams. The next inference retakes them."""
         self._loaded.release_memory()
 
+    def evict(self) -> None:
+        """Takes a RESIDENCY=ON_DEMAND model off the device, once its running inferences end."""
+        self._loaded.evict()
+
+    def prefetch(self) -> None:
+        """Returns when the model is on the device, which may evict others or wait for them."""
+        self._loaded.prefetch()
+
+    def close(self) -> None:
+        """Waits for the inferences that have started, and frees the model and its requests."""
+        self._loaded.close()
+        self._own_request = None
+        for reference in self._requests.valuerefs():
+            if (request := reference()) is not None:
+                request._drop_views()
+
     def get_memory(self) -> _native.MemoryFigures:
         """All of this model's memory figures at one instant."""
         return self._loaded.memory()
@@ -76,7 +105,8 @@ class CompiledModel(HasPorts):
         return self._own_request_lock
 
     def _request_for_calls(self) -> InferRequest:
-        if self._own_request is None:
+        request = self._own_request
+        if request is None:
             # Through a second handle: a cycle would keep the memory until the next collection.
-            self._own_request = CompiledModel(self._loaded).create_infer_request()
-        return self._own_request
+            request = self._own_request = CompiledModel(self._loaded).create_infer_request()
+        return request

@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from tonnage._tensor import Type
-from tonnage.properties.hint import PerformanceMode
+from tonnage.properties.hint import PerformanceMode, Priority
 from tonnage.properties.log import Level
 
 Config = Mapping[str, Any]
 
 _OPENVINO_KEYS = {"PERFORMANCE_HINT_NUM_REQUESTS": "NUM_REQUESTS"}
 _READERS: dict[str, Callable[[str], Any]] = {
+    "IDLE_TIMEOUT": lambda text: text if text == "NONE" else float(text),
     "INFERENCE_PRECISION_HINT": Type,
     "LOG_LEVEL": Level,
+    "MODEL_PRIORITY": Priority,
     "PERFORMANCE_HINT": PerformanceMode,
 }
 

@@ -133,6 +133,10 @@ class Core:
         """The device and all its owners at one instant."""
         return self._core.snapshot(device_name)
 
+    def get_memory_timeline(self, device_name: str = "AUTO") -> list[_native.MemoryEvent]:
+        """The latest 4,096 allocations, releases, evictions and restores."""
+        return self._core.timeline(device_name)
+
     def get_all_processes_snapshot(self, device_name: str = "AUTO") -> _native.AllProcessesSnapshot:
         """What each of this user's Tonnage processes holds on the device."""
         return self._core.all_processes_snapshot(device_name)

@@ -108,9 +108,13 @@ class _Input:
         if self._replaced:
             self._request.set_input(self._index, None)
             self._replaced = False
-        if self._own is None:
-            self._own = view(self._request.get_input(self._index))
-        _fill(self._own, array)
+        own = self._own
+        if own is None:
+            own = self._own = view(self._request.get_input(self._index))
+        _fill(own, array)
+
+    def drop_view(self) -> None:
+        self._own = None
 
 
 class _Output:
@@ -136,6 +140,9 @@ class _Output:
             array = view(blob)
             self._own = array if self._stays_in_place else None
         return array.view() if share else _copy(array, array.dtype)
+
+    def drop_view(self) -> None:
+        self._own = None
 
 
 @errors_hold_no_memory
@@ -276,6 +283,13 @@ class InferRequest:
     def reset_state(self) -> None:
         for state in self._request.states():
             state.reset()
+
+    def _drop_views(self) -> None:
+        """They would keep the memory of a closed model's tensors."""
+        for feed in self._feeds:
+            feed.drop_view()
+        for fetch in self._fetches:
+            fetch.drop_view()
 
     def _feed(self, inputs: Any, share: bool) -> None:
         self._completion.require_idle()
