@@ -94,6 +94,32 @@ class Faults : public OnDevice {
     bystander_ = {};
   }
 
+  /// The same, for a network that takes turns with a rival in a budget that holds one of them.
+  void SweepEvictions(Scenario scenario) {
+    scenario.config["RESIDENCY"] = "ON_DEMAND";
+    InferRequest request = Load(scenario.model, scenario.config).CreateInferRequest();
+    expected_.clear();
+    for (const Blob::Ptr& input : scenario.inputs) expected_.push_back(Infer(request, input));
+    request = {};
+    const CNNNetwork rival = Dense{.layers = 4}.Read();
+    const Config on_demand = {{"RESIDENCY", "ON_DEMAND"}};
+    SetDeviceBudget(Estimate(rival, on_demand).device_bytes + 1024);  // and the other's state
+    bystander_ = Load(rival, on_demand).CreateInferRequest();
+    bystander_result_ = Infer(bystander_, rows);
+    for (const bool persistent : {false, true}) {
+      int nth = 0;
+      for (bool fired = true; fired && !HasFailure(); ++nth) {
+        SCOPED_TRACE("call " + std::to_string(nth) + (persistent ? " and all after it" : ""));
+        Fault fault(nth, persistent, false);
+        TakeTurns(scenario, fault);
+        fired = fault.fired();
+      }
+      EXPECT_GT(nth, 40);
+    }
+    bystander_ = {};
+    core.SetConfig({{"DEVICE_MEMORY_BUDGET", "NONE"}});
+  }
+
  private:
   /// A network's whole life, with each step retried if it fails.
   void Live(const Scenario& scenario, Fault& fault) {
@@ -117,6 +143,40 @@ class Faults : public OnDevice {
     network = {};
     EXPECT_EQ(DeviceStatistics(), before);
     EXPECT_EQ(opencl_watch::Count().bytes_by_type, before);
+    EXPECT_EQ(opencl_watch::Count().objects, objects);
+  }
+
+  void TakeTurns(const Scenario& scenario, Fault& fault) {
+    const std::int64_t objects = opencl_watch::Count().objects;
+    const auto attempt = [&](const std::function<void()>& step) {
+      try {
+        return step();
+      } catch (const OverBudget&) {
+        throw;
+      } catch (const OutOfMemory&) {
+      } catch (const DeviceError&) {
+      }
+      ASSERT_TRUE(fault.fired());
+      fault.Disarm();
+      EXPECT_EQ(opencl_watch::Count().bytes_by_type, DeviceStatistics());
+      EXPECT_EQ(opencl_watch::Count().busy_queues, 0);
+      step();
+    };
+    ExecutableNetwork network;
+    InferRequest request;
+    attempt([&] { network = Load(scenario.model, scenario.config); });
+    attempt([&] { request = network.CreateInferRequest(); });
+    for (std::size_t i = 0; i < scenario.inputs.size(); ++i) {
+      if (i == 0) {
+        network.Evict();
+        attempt([&] { network.Prefetch(); });
+      } else {
+        attempt([&] { EXPECT_EQ(Infer(bystander_, rows), bystander_result_); });
+      }
+      attempt([&] { EXPECT_LT(Error(Infer(request, scenario.inputs[i]), expected_[i]), 1e-5); });
+    }
+    network.Close();
+    EXPECT_EQ(opencl_watch::Count().bytes_by_type, DeviceStatistics());
     EXPECT_EQ(opencl_watch::Count().objects, objects);
   }
 
@@ -183,6 +243,21 @@ TEST_F(Faults, WithSharedAndStreamedWeightsAndPartitions) {
   const MemoryPlan plan = Estimate(Dense().Read(), smallest).plan;
   ASSERT_TRUE(plan.partitions > 1 && plan.streamed_weight_bytes > 0);
   Sweep({Dense().Read(), {rows, rows}, smallest});
+}
+
+TEST_F(Faults, WhileEvictingAndRestoring) {
+  SweepEvictions({Dense().Read(), {rows, rows}});
+  const Blob::Ptr row = BlobOf({1, 64}, Noise(64, 1));
+  SweepEvictions({History(), {row, row}});
+}
+
+TEST_F(SlowFaults, WhileEvictingAndRestoringEachKindOfPlan) {
+  SweepEvictions({Dense().Read(), {rows, rows}, {{"SHARE_WEIGHTS", "YES"}, {"NUM_STREAMS", "2"}}});
+  SweepEvictions({Dense().Read(), {rows, rows}, {{"HOST_MEMORY_BUDGET", "0"}}});
+  core.SetConfig({{"HOST_MEMORY_BUDGET", "NONE"}});
+  SweepEvictions(
+      {Dense().Read(), {rows, rows}, {{"OVER_BUDGET", "ADAPT"}, {"MEMORY_BUDGET", "75KiB"}}});
+  SweepEvictions({Transformer("?"), {Tokens(3), Tokens(16), Tokens(5)}});
 }
 
 TEST_F(Faults, WhileBuildingKernels) {

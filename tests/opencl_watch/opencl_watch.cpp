@@ -97,6 +97,8 @@ Pointer Allocated(Pointer pointer, const char* type, std::uint64_t size) {
   state->allocations[pointer] = {type, size};
   counts.bytes_by_type[type] += size;
   counts.peak_bytes = std::max(counts.peak_bytes, counts.bytes += size);
+  counts.peak_unpinned_bytes =
+      std::max(counts.peak_unpinned_bytes, counts.bytes - counts.bytes_by_type["usm_host"]);
   counts.largest_allocation = std::max(counts.largest_allocation, size);
   return pointer;
 }
@@ -221,6 +223,7 @@ Counts Count() {
 void Reset() {
   const Locked state;
   state->counts.peak_bytes = state->counts.bytes;
+  state->counts.peak_unpinned_bytes = state->counts.bytes - state->counts.bytes_by_type["usm_host"];
   state->counts.largest_allocation = 0;
   state->counts.pageable_bytes = 0;
   state->counts.calls.clear();

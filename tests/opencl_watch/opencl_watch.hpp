@@ -17,6 +17,7 @@ struct Counts {
   std::map<std::string, std::uint64_t> bytes_by_type;  ///< with the ledger's five keys
   std::uint64_t bytes = 0;
   std::uint64_t peak_bytes = 0;
+  std::uint64_t peak_unpinned_bytes = 0;  ///< without usm_host
   std::uint64_t largest_allocation = 0;
   /// In buffers that the driver has not destroyed yet, which may be some time after their release.
   std::uint64_t undestroyed_bytes = 0;
