@@ -67,7 +67,10 @@ def _peak_beyond_weights(network: torch.nn.Module, inputs: list[torch.Tensor]) -
 
 
 def _time_graph(
-    network: torch.nn.Module, inputs: list[torch.Tensor], host: list[torch.Tensor], seconds: float
+    network: Callable[..., Any],
+    inputs: list[torch.Tensor],
+    host: list[torch.Tensor],
+    seconds: float,
 ) -> Figures:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
@@ -108,6 +111,34 @@ def time_on_gpu(case: Case, seconds: float, turn: Turn) -> Figures:
         expected = original.float().cuda()(*(_on_gpu(tensor, torch.float32) for tensor in host))
     np.save(case.expected, _first(expected).cpu().numpy())
     return {"PyTorch": figures}
+
+
+def time_with_upload(case: Case, seconds: float, turn: Turn) -> float:
+    """PyTorch in f16, host to host, in a CUDA graph that first copies all of its weights from
+    pinned memory. They lie in one buffer, which it never frees, so it allocates nothing."""
+    _use_real_f32()
+    torch.backends.cudnn.benchmark = True
+    network = models.build(case.network).cuda()
+    host = list(save_inputs(case).values())
+    inputs = [_on_gpu(tensor, torch.float16) for tensor in host]
+    with torch.no_grad():
+        expected = network(*(_on_gpu(tensor, torch.float32) for tensor in host))
+        np.save(case.expected, _first(expected).cpu().numpy())
+        weights = list(network.half().to(memory_format=torch.channels_last).parameters())
+        sizes = [-(-weight.numel() // 128) * 128 for weight in weights]
+        flat = torch.empty(sum(sizes), dtype=torch.float16, device="cuda")
+        for weight, part in zip(weights, flat.split(sizes), strict=True):
+            weight.data = part.as_strided(weight.shape, weight.stride()).copy_(weight)
+        parked = flat.cpu().pin_memory()
+
+        def upload_and_run(*tensors: torch.Tensor) -> Any:
+            flat.copy_(parked, non_blocking=True)
+            return network(*tensors)
+
+        with turn:
+            for _ in range(3):  # cuDNN's search for algorithms cannot be captured.
+                network(*inputs)
+            return float(_time_graph(upload_and_run, inputs, host, seconds)["host_ms"])
 
 
 def time_on_cpu(case: Case, seconds: float, turn: Turn) -> Figures:
