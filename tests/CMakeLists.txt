@@ -15,6 +15,9 @@ if(NOT GTest_FOUND)
   return()
 endif()
 
+# Processes that meet in one folder hold each other to their budgets.
+set(apart TONNAGE_RUNTIME_DIR=${CMAKE_CURRENT_BINARY_DIR}/ledgers)
+
 # One program a folder: tests/<folder>/*.cpp becomes bin/<folder>_tests.
 function(tonnage_add_tests folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
@@ -27,6 +30,7 @@ function(tonnage_add_tests folder)
   # Suites named Slow* have commands of their own.
   add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_filter=-Slow*
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${folder} PROPERTIES ENVIRONMENT ${apart})
 endfunction()
 
 tonnage_add_tests(api)
@@ -42,5 +46,5 @@ add_dependencies(execution_tests tonnage_opencl_plugin)
 add_test(NAME execution_as_gpu COMMAND execution_tests
   --gtest_filter=Memory.*:Transfers.*:Request.*:Budget.Adapt*:Faults.InAConv*:Shapes.Bounds*:Shapes.Each*)
 set_tests_properties(execution_as_gpu PROPERTIES DEPENDS execution
-  ENVIRONMENT "OPENCL_WATCH_AS_GPU=1;TONNAGE_TEST_DEVICE=GPU"
+  ENVIRONMENT "OPENCL_WATCH_AS_GPU=1;TONNAGE_TEST_DEVICE=GPU;${apart}"
   SKIP_REGULAR_EXPRESSION "No OpenCL device was found")

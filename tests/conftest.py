@@ -6,11 +6,13 @@ TONNAGE_TEST_CONFIG  config for every model that `runner` runs, as a JSON object
 TONNAGE_CORPUS       a folder of other people's models (default: shared/corpus beside the checkout)
 """
 
+import atexit
 import importlib
 import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +23,11 @@ BUILD_DIR = Path(os.environ.get("TONNAGE_BUILD_DIR", ROOT / "build")).resolve()
 
 sys.path.insert(0, str(BUILD_DIR / "python"))  # the package, if it was built
 sys.modules["openvino_telemetry"] = None  # or else importing openvino sends a usage report
+
+# Processes that meet in one folder hold each other to their budgets.
+RUNTIME_DIR = tempfile.TemporaryDirectory(prefix="tonnage-tests-")
+os.environ["TONNAGE_RUNTIME_DIR"] = RUNTIME_DIR.name
+atexit.register(RUNTIME_DIR.cleanup)
 
 
 class Command:

@@ -39,6 +39,7 @@ class Grammar {
     AddEstimate();
     AddBench();
     AddTune();
+    AddTop();
     app_.footer(kFooter);
   }
 
@@ -134,6 +135,16 @@ class Grammar {
     command.add_option("--data_shape", options_.bench.data_shape, "Shapes to feed a dynamic model")
         ->type_name("NAME[1,8]");
     AddLoadOptions(command);
+  }
+
+  void AddTop() {
+    CLI::App& command = AddCommand("top", Top, "Watch the memory of all your Tonnage processes",
+                                   "  tonnage top\n"
+                                   "  tonnage top -d GPU --json");
+    command.add_option("-d,--device", options_.device, "Show only this device");
+    command.add_option("-n,--interval", options_.interval, "Between pictures (default 1)")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(0.05, 3600.0));
   }
 
   CLI::App& AddCommand(const char* name, void (*function)(const Options&), const char* summary,

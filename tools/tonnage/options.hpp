@@ -47,6 +47,7 @@ struct Options {
   std::string trace_file;
 
   BenchOptions bench;
+  double interval = 1;  ///< seconds between the pictures of `top`
 };
 
 }  // namespace tonnage::cli

@@ -43,11 +43,11 @@ std::string Escape(std::string_view text, bool keep_line_breaks) {
   return result;
 }
 
-std::size_t Width(const std::string& text) {
+}  // namespace
+
+std::size_t Width(std::string_view text) {
   return text.size() - std::count_if(text.begin(), text.end(), IsContinuation);
 }
-
-}  // namespace
 
 std::string Printable(std::string_view text) { return Escape(text, false); }
 

@@ -13,6 +13,9 @@ std::string Printable(std::string_view text);
 /// The same, but line breaks stay.
 std::string PrintableLines(std::string_view text);
 
+/// The characters in printable text.
+std::size_t Width(std::string_view text);
+
 /// Tells the user something on standard error.
 void Note(std::string_view message);
 

@@ -56,6 +56,7 @@ std::string ToPrometheusText(const std::vector<MemorySnapshot>& snapshots) {
   Family held("tonnage_memory_bytes", "Bytes held now.");
   Family peak("tonnage_memory_peak_bytes", "The most bytes that a network has held.");
   Family budget("tonnage_memory_budget_bytes", "A network's MEMORY_BUDGET.");
+  Family files("tonnage_network_info", "The file that a network was read from.");
   Family device_held("tonnage_device_memory_bytes", "Bytes held now by all owners on a device.");
   Family device_peak("tonnage_device_memory_peak_bytes", "The most bytes held on a device.");
   Family device_budget("tonnage_device_memory_budget_bytes", "A device's DEVICE_MEMORY_BUDGET.");
@@ -66,6 +67,7 @@ std::string ToPrometheusText(const std::vector<MemorySnapshot>& snapshots) {
     device_budget.Add(device, snapshot.device.budget);
     for (const auto& owner : snapshot.owners) {
       const std::string network = device + "," + Label("network", owner.name);
+      if (!owner.file.empty()) files.Add(network + "," + Label("file", owner.file), 1);
       peak.Add(network, owner.peak_bytes);
       budget.Add(network, owner.budget);
       for (const auto& [purpose, by_type] : owner.by_purpose) {
@@ -77,7 +79,7 @@ std::string ToPrometheusText(const std::vector<MemorySnapshot>& snapshots) {
     }
   }
   return held.text() + peak.text() + budget.text() + device_held.text() + device_peak.text() +
-         device_budget.text() + ResidencyText(snapshots);
+         device_budget.text() + files.text() + ResidencyText(snapshots);
 }
 
 }  // namespace tonnage

@@ -7,6 +7,23 @@
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
+namespace {
+
+/// Puts the budget that processes share in place of the device's, if it leaves less.
+void HoldToSharedBudget(Room& room, const Settings& settings, runtime::Engine* engine,
+                        std::uint64_t staying) {
+  constexpr const char* kKey = "ALL_PROCESSES_MEMORY_BUDGET";
+  const auto own = engine && !settings.given.contains(kKey) ? engine->ledger().shared_budget()
+                                                            : settings.all_processes_budget;
+  std::optional<runtime::Ledger::Limit> limit;
+  if (own) limit = {kKey, *own};
+  if (engine) limit = engine->ledger().SharedLimit(own);
+  if (!limit) return;
+  const std::uint64_t left = limit->budget - std::min(limit->budget, limit->elsewhere + staying);
+  room.within_budget = std::min(left, room.within_budget.value_or(left));
+}
+
+}  // namespace
 
 std::vector<runtime::DeviceInfo> PresentDevices() {
   std::vector<runtime::DeviceInfo> devices;
@@ -40,13 +57,17 @@ Target FindTarget(const std::string& device, const std::string& profile) {
 
 Room Target::RoomFor(const Settings& settings) const {
   Room room{info.total_memory, settings.device_budget};
-  if (!engine) return room;
+  if (!engine) {
+    HoldToSharedBudget(room, settings, nullptr, 0);
+    return room;
+  }
   const std::uint64_t evictable = engine->ledger().evictable();
   const std::uint64_t claimed = engine->ledger().claimed();
   if (!settings.given.contains("DEVICE_MEMORY_BUDGET"))
     room.within_budget = engine->ledger().budget();
   room.Take(claimed - std::min(claimed, evictable));
   if (const auto free = engine->FreeMemory()) room.free = *free + evictable;
+  HoldToSharedBudget(room, settings, engine, claimed - std::min(claimed, evictable));
   return room;
 }
 

@@ -61,7 +61,10 @@ std::map<std::string, std::string> Blame(const graph::Model& model, const Unsupp
 
 }  // namespace
 
-DeviceBudgetChange::DeviceBudgetChange(runtime::Engine& engine, const Settings& settings) {
+DeviceBudgetChange::DeviceBudgetChange(runtime::Engine& engine, const Settings& settings)
+    : shared_budget_{engine.ledger()} {
+  if (settings.given.contains("ALL_PROCESSES_MEMORY_BUDGET"))
+    shared_.emplace(shared_budget_, settings.all_processes_budget);
   if (settings.given.contains("HOST_MEMORY_BUDGET"))
     host_.emplace(HostBudget::Of(engine), settings.host_budget);
   if (settings.given.contains("DEVICE_MEMORY_BUDGET"))
@@ -69,6 +72,7 @@ DeviceBudgetChange::DeviceBudgetChange(runtime::Engine& engine, const Settings& 
 }
 
 void DeviceBudgetChange::Keep() {
+  if (shared_) shared_->Keep();
   if (host_) host_->Keep();
   if (device_) device_->Keep();
 }

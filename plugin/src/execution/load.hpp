@@ -37,12 +37,22 @@ class BudgetChange {
 /// Sets those of a device's budgets that a config gives, all or none.
 class DeviceBudgetChange {
  public:
-  static constexpr std::array kKeys = {"DEVICE_MEMORY_BUDGET", "HOST_MEMORY_BUDGET"};
+  static constexpr std::array kKeys = {"DEVICE_MEMORY_BUDGET", "HOST_MEMORY_BUDGET",
+                                       "ALL_PROCESSES_MEMORY_BUDGET"};
 
   DeviceBudgetChange(runtime::Engine& engine, const Settings& settings);
   void Keep();
 
  private:
+  struct SharedBudget {
+    std::optional<std::uint64_t> budget() const { return ledger.shared_budget(); }
+    void SetBudget(std::optional<std::uint64_t> budget) { ledger.SetSharedBudget(budget); }
+
+    runtime::Ledger& ledger;
+  };
+
+  SharedBudget shared_budget_;
+  std::optional<BudgetChange<SharedBudget>> shared_;
   std::optional<BudgetChange<HostBudget>> host_;
   std::optional<BudgetChange<runtime::Ledger>> device_;
 };

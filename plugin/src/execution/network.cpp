@@ -36,7 +36,8 @@ Network::Network(runtime::Engine& engine, NetworkPlan plan, const ProgressCallba
       inputs_(Describe(plan_.compiler.model().inputs)),
       outputs_(Describe(plan_.compiler.model().outputs)),
       owner_{engine.ledger(),
-             engine.ledger().Open(plan_.compiler.model().name, plan_.settings.budget)},
+             engine.ledger().Open(plan_.compiler.model().name, plan_.settings.budget,
+                                  plan_.compiler.model().file)},
       warnings_(plan_.settings.log, plan_.compiler.model().name),
       weights_(std::in_place, engine, account(), plan_),
       kernels_(engine, plan_, warnings_),
@@ -180,6 +181,7 @@ Statistics Network::ResidencyMetric() const {
 Parameter Network::GetConfig(const std::string& key) const {
   Settings settings = plan_.settings;
   settings.device_budget = engine_.ledger().budget();
+  settings.all_processes_budget = engine_.ledger().shared_budget();
   settings.host_budget = HostBudget::Of(engine_).budget();
   return ConfigValue(settings, key);
 }

@@ -133,6 +133,7 @@ class OpenClPlugin final : public IPlugin {
     auto [target, settings] = Resolve(device, {});
     if (target.engine) {
       settings.device_budget = target.engine->ledger().budget();
+      settings.all_processes_budget = target.engine->ledger().shared_budget();
       settings.host_budget = HostBudget::Of(*target.engine).budget();
     }
     return ConfigValue(settings, key);

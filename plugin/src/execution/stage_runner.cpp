@@ -77,13 +77,18 @@ class WeightSender {
 class Pacer {
  public:
   explicit Pacer(Stream& stream)
-      : queue_(stream.queue), batch_(stream.engine.info().is_gpu ? kGpuBatch : kCpuBatch) {}
+      : stream_(stream), batch_(stream.engine.info().is_gpu ? kGpuBatch : kCpuBatch) {}
+
+  /// A CPU's driver compiles a kernel again at its first launch, which takes longer than a batch.
+  void BeforeLaunch(const ReadyLaunch& ready) {
+    if (ready.launch && batch_ == kCpuBatch && stream_.KernelFor(ready).is_new()) work_ = batch_;
+  }
 
   void AfterStep(const Step& step) {
     work_ += step.flops + kOperationsPerByte * step.bytes_moved;
     if (work_ < batch_) return;
     work_ = 0;
-    if (const runtime::Event previous = std::exchange(last_, queue_.Mark()))
+    if (const runtime::Event previous = std::exchange(last_, stream_.queue.Mark()))
       runtime::Await(previous);
   }
 
@@ -93,7 +98,7 @@ class Pacer {
   static constexpr std::uint64_t kGpuBatch = 5'000'000'000'000;
   static constexpr std::uint64_t kOperationsPerByte = 8;
 
-  runtime::Queue& queue_;
+  Stream& stream_;
   const std::uint64_t batch_;
   std::uint64_t work_ = 0;
   runtime::Event last_;
@@ -160,6 +165,7 @@ void EnqueueStage(const LoadedStage& stage, Stream& stream, runtime::Staging& st
     ThrowIfCancelled(cancelled);
     try {
       sender.BeforeStep(static_cast<int>(i));
+      pacer.BeforeLaunch(stage.launches[i]);
       const bool starts_run = run != runs.end() && run->first_step == i;
       const std::size_t last = starts_run ? i + run->kernels.size() - 1 : i;
       if (arrived != WeightReturn::kAll && arrived < stage.weights_needed[last])

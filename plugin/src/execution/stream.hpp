@@ -18,6 +18,7 @@ class BoundKernel {
       : kernel_(engine, ready.program, ready.launch->entry) {}
 
   const runtime::Kernel& Bind(const Launch& launch, const Places& places);
+  bool is_new() const { return arguments_.empty(); }
 
  private:
   struct Remembered {

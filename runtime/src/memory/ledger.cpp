@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.hpp"
+#include "memory/shared/shared_ledger.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::runtime {
@@ -12,6 +14,7 @@ namespace {
 
 constexpr std::size_t kTimelineLength = 4096;
 constexpr std::size_t kHoldersNamed = 8;
+constexpr const char* kDeviceBudgetKey = "DEVICE_MEMORY_BUDGET";
 
 std::uint64_t Minus(std::uint64_t from, std::uint64_t bytes) {
   return from - std::min(from, bytes);
@@ -21,14 +24,22 @@ std::string Exactly(std::uint64_t bytes) {
   return fmt::format("{} bytes ({})", bytes, FormatBytes(bytes));
 }
 
-std::string DescribeHolders(const Statistics& by_name) {
+std::optional<Ledger::Limit> LimitOf(const std::optional<SharedLedger::Others>& others) {
+  if (!others) return {};
+  return Ledger::Limit{SharedLedger::kBudgetKey, others->budget, others->claimed};
+}
+
+std::string DescribeHolders(const Statistics& by_name,
+                            const std::map<std::string, std::string>& files) {
   if (by_name.empty()) return "nobody else holds any";
   std::vector<std::pair<std::string, std::uint64_t>> holders(by_name.begin(), by_name.end());
   std::ranges::stable_sort(holders, std::greater(), [](const auto& one) { return one.second; });
   std::string text = "the rest is held by";
   for (std::size_t i = 0; i < std::min(holders.size(), kHoldersNamed); ++i) {
-    text +=
-        fmt::format("{} '{}' ({})", i ? "," : "", holders[i].first, FormatBytes(holders[i].second));
+    const auto& [name, bytes] = holders[i];
+    const std::string& file = files.at(name);
+    text += fmt::format("{} '{}' ({}{}{})", i ? "," : "", Printable(name), FormatBytes(bytes),
+                        file.empty() ? "" : ", from ", Printable(file));
   }
   if (holders.size() > kHoldersNamed) {
     text += fmt::format(" and {} more", holders.size() - kHoldersNamed);
@@ -46,11 +57,17 @@ struct Ledger::Demand {
 struct Account {
   /// What the device's budget counts.
   std::uint64_t Claim() const { return network_bytes + std::max(request_bytes, request_room); }
+  /// How messages name it.
+  std::string Title() const {
+    return fmt::format("'{}'{}", Printable(name), file.empty() ? "" : " from " + Printable(file));
+  }
   std::uint64_t& BorrowedLike(const Block& block) {
     return block[Purpose::kWeights] ? borrowed_weights : borrowed_arenas;
   }
 
   std::string name;
+  std::string file;
+  std::size_t place = 0;  // in the shared ledger
   std::optional<std::uint64_t> budget;
   bool closed = false;
   std::optional<ResidencyFigures> residency;  // if it is evictable
@@ -85,14 +102,18 @@ Ledger::Ledger(std::string device, bool is_discrete, GrandTotal* grand_total)
   shared_arenas_ = Open("(shared arenas)");
 }
 
-AccountPtr Ledger::Open(const std::string& name, std::optional<std::uint64_t> budget) {
-  auto account = std::make_shared<Account>(Account{.name = name, .budget = budget});
+AccountPtr Ledger::Open(const std::string& name, std::optional<std::uint64_t> budget,
+                        const std::string& file) {
+  auto account = std::make_shared<Account>(
+      Account{.name = ValidUtf8(name), .file = ValidUtf8(file), .budget = budget});
   const std::lock_guard lock(mutex_);
   const auto same_name = [&](const AccountPtr& other) { return other->name == account->name; };
   for (int number = 2; std::ranges::any_of(accounts_, same_name); ++number) {
-    account->name = fmt::format("{}#{}", name, number);
+    account->name = fmt::format("{}#{}", ValidUtf8(name), number);
   }
   accounts_.push_back(account);
+  if (shared_) account->place = shared_->Add(account->name, account->file, budget);
+  Publish(*account);
   return account;
 }
 
@@ -103,6 +124,7 @@ void Ledger::Close(const AccountPtr& account) {
   if (account->residency) account->residency->resident = false;
   application_->network_bytes += account->network_bytes;
   application_->request_bytes += account->request_bytes;
+  if (shared_) shared_->Remove(account->place);
   for (std::size_t type = 0; type < kMemoryTypeNames.size(); ++type) {
     const Block block = account->owned.Held(static_cast<MemoryType>(type));
     account->used.Remove(block, IsResident(block.type));
@@ -116,6 +138,7 @@ void Ledger::Close(const AccountPtr& account) {
 void Ledger::MakeEvictable(const AccountPtr& account) {
   const std::lock_guard lock(mutex_);
   account->residency.emplace();
+  Publish(*account);
 }
 
 void Ledger::SetResident(const AccountPtr& account, bool resident) {
@@ -123,6 +146,7 @@ void Ledger::SetResident(const AccountPtr& account, bool resident) {
   ResidencyFigures& figures = *account->residency;
   if (std::exchange(figures.resident, resident) == resident) return;
   ++(resident ? figures.restores : figures.evictions);
+  Publish(*account);
   Record({.owner = account->name, .kind = resident ? "restore" : "eviction"});
 }
 
@@ -172,50 +196,76 @@ std::uint64_t Ledger::Evictable() const {
 }
 
 void Ledger::Refuse(const Account& account, std::uint64_t needed, std::uint64_t available,
-                    bool after_evictions) const {
+                    bool after_evictions, const Limit& limit) const {
   Statistics holders;
+  std::map<std::string, std::string> files;
   for (const auto& other : accounts_) {
     const std::uint64_t bytes = other->Claim() - (after_evictions ? Evictable(*other) : 0);
     if (other.get() != &account && bytes) holders[other->name] = bytes;
+    files[other->name] = other->file;
+  }
+  for (const auto& other :
+       limit.elsewhere ? shared_->Holders() : std::vector<SharedLedger::Holder>()) {
+    holders[other.name] += other.bytes;
+    files[other.name] = other.file;
   }
   OverBudget error(
-      fmt::format("'{}' needs {} on {}, but {} are available of the DEVICE_MEMORY_BUDGET of {}; {}",
-                  account.name, Exactly(needed), device_, Exactly(available), FormatBytes(*budget_),
-                  DescribeHolders(holders)),
+      fmt::format("{} needs {} on {}, but {} are available of the {} of {}; {}", account.Title(),
+                  Exactly(needed), device_, Exactly(available), limit.key,
+                  FormatBytes(limit.budget), DescribeHolders(holders, files)),
       "Raise the budget, unload a network or call its ReleaseMemory, load networks with "
       "RESIDENCY=ON_DEMAND, or load with OVER_BUDGET=ADAPT",
       needed, available);
-  error.budget_key = "DEVICE_MEMORY_BUDGET";
+  error.budget_key = limit.key;
   error.holders = std::move(holders);
   throw std::move(error);
 }
 
 void Ledger::CheckAlone(const Account& before, const Account& after) const {
-  std::uint64_t needed = after.Claim() + after.borrowed_weights + after.borrowed_arenas;
+  const std::uint64_t needed = after.Claim() + after.borrowed_weights + after.borrowed_arenas;
   if (after.budget && needed > *after.budget) {
-    OverBudget error(fmt::format("'{}' needs {} on {}, but its MEMORY_BUDGET makes {} available",
-                                 after.name, Exactly(needed), device_, Exactly(*after.budget)),
+    OverBudget error(fmt::format("{} needs {} on {}, but its MEMORY_BUDGET makes {} available",
+                                 after.Title(), Exactly(needed), device_, Exactly(*after.budget)),
                      "Raise the budget, use a smaller batch or fewer streams and requests, or load "
                      "with OVER_BUDGET=ADAPT",
                      needed, *after.budget);
     error.budget_key = "MEMORY_BUDGET";
     throw std::move(error);
   }
+  if (budget_) CheckAlone(before, after, {kDeviceBudgetKey, *budget_});
+}
+
+// Apart from the other checks, since it reads files and every inference passes those.
+void Ledger::CheckAloneAmongProcesses(const Account& before, const Account& after) const {
+  if (!shared_) return;
+  if (const auto limit = LimitOf(shared_->Survey(shared_->budget())))
+    CheckAlone(before, after, *limit);
+}
+
+void Ledger::CheckAlone(const Account& before, const Account& after, const Limit& limit) const {
   // A pool grows for a network, which has been through this check.
-  if (!budget_ || IsPool(before)) return;
+  if (IsPool(before)) return;
   const std::uint64_t evictable = Evictable();
   if (!evictable && !before.residency) return;
   // Its shared weights may be among those that stay anyway.
-  needed -= std::min(after.borrowed_weights, anchored_bytes_);
+  const std::uint64_t needed =
+      after.Claim() + Minus(after.borrowed_weights, anchored_bytes_) + after.borrowed_arenas;
   const std::uint64_t staying = Claimed() - evictable - (before.Claim() - Evictable(before));
-  const std::uint64_t available = Minus(*budget_, staying);
-  if (needed > available) Refuse(before, needed, available, true);
+  const std::uint64_t available = Minus(limit.budget, limit.elsewhere + staying);
+  if (needed > available) Refuse(before, needed, available, true, limit);
 }
 
 void Ledger::Check(const Account& before, const Account& after) const {
-  if (!budget_ || after.Claim() <= before.Claim()) return;
-  const std::uint64_t available = Minus(*budget_, Claimed() - before.Claim());
-  if (after.Claim() > available) Refuse(before, after.Claim(), available, false);
+  if (after.Claim() <= before.Claim()) return;
+  const std::uint64_t others = Claimed() - before.Claim();
+  std::optional<Limit> passed;
+  if (budget_ && after.Claim() > Minus(*budget_, others)) {
+    passed = {kDeviceBudgetKey, *budget_};
+  } else if (shared_) {
+    passed = LimitOf(shared_->Claim(others + after.Claim()));
+  }
+  if (!passed) return;
+  Refuse(before, after.Claim(), Minus(passed->budget, passed->elsewhere + others), false, *passed);
 }
 
 void Ledger::Admit(Reservation& reservation, const AccountPtr& account, const Demand& demand,
@@ -230,6 +280,7 @@ void Ledger::Admit(Reservation& reservation, const AccountPtr& account, const De
     try {
       Check(*account, after);
     } catch (const OverBudget&) {
+      CheckAloneAmongProcesses(*account, after);
       lock.unlock();
       if (!search.MakeRoom()) throw;
       continue;
@@ -275,12 +326,14 @@ void Ledger::RequireRoom(const AccountPtr& account, const std::vector<Block>& bl
   after.borrowed_weights += Resident(shared_weights);
   after.request_room = std::max(after.request_room, Resident(request_blocks));
   CheckAlone(*account, after);
+  CheckAloneAmongProcesses(*account, after);
 }
 
 void Ledger::Cancel(Reservation& reservation) {
   const std::lock_guard lock(mutex_);
   reservation.account_->network_bytes -= reservation.network_bytes_;
   reservation.account_->request_bytes -= reservation.request_bytes_;
+  if (shared_) shared_->Lower(Claimed());
 }
 
 void Ledger::Commit(Reservation& reservation, const Block& block) {
@@ -337,6 +390,7 @@ void Ledger::Return(const AccountPtr& account, const Block& block) {
 }
 
 void Ledger::Record(const Account& account, const Block& block, bool allocated) {
+  Publish(account);
   for (std::size_t purpose = 0; purpose < block.bytes.size(); ++purpose) {
     const auto bytes = static_cast<std::int64_t>(block.bytes[purpose]);
     if (!bytes) continue;
@@ -355,12 +409,39 @@ void Ledger::Record(MemoryEvent event) {
   timeline_.push_back(std::move(event));
 }
 
-void Ledger::SetBudget(std::optional<std::uint64_t> budget) try {
+void Ledger::Share(SharedLedger& shared) {
+  const std::lock_guard lock(mutex_);
+  shared_ = &shared;
+  for (const auto& account : accounts_) account->place = shared.Add(account->name, {}, {});
+}
+
+void Ledger::Publish(const Account& account) const {
+  if (!shared_) return;
+  shared_->Lower(Claimed());
+  if (account.closed) return;
+  const bool is_network = &account != application_.get() && !IsPool(account);
+  shared_->Show(account.place, account.owned, account.residency,
+                is_network || account.owned.total());
+}
+
+void Ledger::SetBudget(std::optional<std::uint64_t> budget) {
+  ShrinkTo(kDeviceBudgetKey, budget, [&] {
+    budget_ = budget;
+    if (shared_) shared_->ShowDeviceBudget(budget);
+  });
+}
+
+void Ledger::SetSharedBudget(std::optional<std::uint64_t> budget) {
+  ShrinkTo(SharedLedger::kBudgetKey, budget, [&] { shared_->SetBudget(budget); });
+}
+
+void Ledger::ShrinkTo(const char* key, std::optional<std::uint64_t> budget,
+                      const std::function<void()>& set) try {
   residency_.Run(nullptr, [&](Residency::Turn&) {
     for (Residency::Search search(residency_);;) {
       std::unique_lock lock(mutex_);
       const std::uint64_t claimed = Claimed();
-      if (claimed <= budget.value_or(claimed)) return void(budget_ = budget);
+      if (claimed <= budget.value_or(claimed)) return set();
       const std::uint64_t staying = claimed - Evictable();
       lock.unlock();
       if (staying > *budget) throw OutOfMemory("", "", staying);
@@ -368,9 +449,19 @@ void Ledger::SetBudget(std::optional<std::uint64_t> budget) try {
     }
   });
 } catch (const OutOfMemory& error) {
-  throw InvalidArgument(fmt::format(
-      "DEVICE_MEMORY_BUDGET cannot be {} while {} are in use on {}. Unload networks first",
-      Exactly(*budget), Exactly(error.needed_bytes), device_));
+  throw InvalidArgument(
+      fmt::format("{} cannot be {} while {} are in use on {}. Unload networks first", key,
+                  Exactly(*budget), Exactly(error.needed_bytes), device_));
+}
+
+std::optional<std::uint64_t> Ledger::shared_budget() const {
+  const std::lock_guard lock(mutex_);
+  return shared_ ? shared_->budget() : std::nullopt;
+}
+
+std::optional<Ledger::Limit> Ledger::SharedLimit(std::optional<std::uint64_t> own) const {
+  const std::lock_guard lock(mutex_);
+  return shared_ ? LimitOf(shared_->Survey(own)) : std::nullopt;
 }
 
 std::optional<std::uint64_t> Ledger::budget() const {
@@ -397,6 +488,7 @@ MemoryFigures Ledger::Figures(const AccountPtr& account) const {
   const std::lock_guard lock(mutex_);
   MemoryFigures figures = account->used.Figures();
   figures.name = account->name;
+  figures.file = account->file;
   figures.budget = account->budget;
   figures.residency = account->residency;
   return figures;
@@ -412,6 +504,7 @@ MemorySnapshot Ledger::Snapshot() const {
     if (!is_network && !account->owned.total()) continue;
     MemoryFigures& figures = snapshot.owners.emplace_back(account->owned.Figures());
     figures.name = account->name;
+    figures.file = account->file;
     figures.budget = account->budget;
     figures.residency = account->residency;
   }

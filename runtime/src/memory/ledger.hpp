@@ -18,6 +18,7 @@
 namespace tonnage::runtime {
 
 class Ledger;
+class SharedLedger;
 
 /// One owner's page in a ledger. Only the ledger reads it.
 struct Account;
@@ -62,8 +63,9 @@ class Ledger {
  public:
   Ledger(std::string device, bool is_discrete, GrandTotal* grand_total = nullptr);
 
-  /// The name gets a number if another open account has it.
-  AccountPtr Open(const std::string& name, std::optional<std::uint64_t> budget = {});
+  /// The name gets a number if another open account has it. `file` is shown beside it.
+  AccountPtr Open(const std::string& name, std::optional<std::uint64_t> budget = {},
+                  const std::string& file = {});
   /// What the account still holds passes to the application. A second call does nothing.
   void Close(const AccountPtr& account);
   const AccountPtr& application() const { return application_; }
@@ -106,6 +108,24 @@ class Ledger {
   /// Throws InvalidArgument if more than `budget` is in use, and cannot be evicted.
   void SetBudget(std::optional<std::uint64_t> budget);
   std::optional<std::uint64_t> budget() const;
+
+  /// Publishes the figures for other processes, and keeps within the budget that they all share.
+  /// Call it before the first allocation.
+  void Share(SharedLedger& shared);
+  /// As SetBudget. It also throws if nothing can be published. What other processes hold is no
+  /// error, though nobody gets more until all of it fits.
+  void SetSharedBudget(std::optional<std::uint64_t> budget);
+  /// As this process has set it.
+  std::optional<std::uint64_t> shared_budget() const;
+  /// A budget, and what other processes claim of it.
+  struct Limit {
+    const char* key;
+    std::uint64_t budget;
+    std::uint64_t elsewhere = 0;
+  };
+  /// The shared budget that would hold if this process had set `own`.
+  std::optional<Limit> SharedLimit(std::optional<std::uint64_t> own) const;
+
   /// What the device's budget counts: the bytes allocated, and those reserved.
   std::uint64_t claimed() const;
   /// The part of that which would leave, at once or when its inferences end.
@@ -136,10 +156,16 @@ class Ledger {
              const std::function<void(Account&)>& change);
   /// Refuses what no eviction could make room for.
   void CheckAlone(const Account& before, const Account& after) const;
-  /// Refuses what has no room now.
+  void CheckAlone(const Account& before, const Account& after, const Limit& limit) const;
+  void CheckAloneAmongProcesses(const Account& before, const Account& after) const;
+  /// Refuses what has no room now, and claims the rest from the other processes.
   void Check(const Account& before, const Account& after) const;
   [[noreturn]] void Refuse(const Account& account, std::uint64_t needed, std::uint64_t available,
-                           bool after_evictions) const;
+                           bool after_evictions, const Limit& limit) const;
+  /// Evicts until the claim is within `budget`, and calls `set` under the lock.
+  void ShrinkTo(const char* key, std::optional<std::uint64_t> budget,
+                const std::function<void()>& set);
+  void Publish(const Account& account) const;
   void Grant(Reservation& reservation, const AccountPtr& account, const Demand& demand);
   void Cancel(Reservation& reservation);
   void Record(const Account& account, const Block& block, bool allocated);
@@ -158,6 +184,7 @@ class Ledger {
   std::uint64_t anchored_bytes_ = 0;
   Tally tally_;
   std::optional<std::uint64_t> budget_;
+  SharedLedger* shared_ = nullptr;
   std::deque<MemoryEvent> timeline_;
   Residency residency_;
 };

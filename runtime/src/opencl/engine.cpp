@@ -47,7 +47,9 @@ Engine::Engine(cl_platform_id platform, cl_device_id device, DeviceInfo info)
       shared_ledger_(
           std::make_unique<SharedLedger>(SharedName(device, info_), info_.id, info_.is_discrete)),
       ledger_(info_.id, info_.is_discrete, &AllMemory()),
-      programs_(*this) {}
+      programs_(*this) {
+  ledger_.Share(*shared_ledger_);
+}
 
 Engine::~Engine() = default;
 

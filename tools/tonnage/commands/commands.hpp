@@ -10,6 +10,7 @@ void Run(const Options& options);
 void Memory(const Options& options);
 void Estimate(const Options& options);
 void Bench(const Options& options);
+void Top(const Options& options);
 void Tune(const Options& options);
 
 }  // namespace tonnage::cli

@@ -27,6 +27,37 @@ Json DescribeFigures(const MemoryFigures& figures) {
                {"device_bytes", figures.device_bytes},
                {"host_bytes", figures.host_bytes}};
   if (figures.budget) json["budget_bytes"] = *figures.budget;
+  if (!figures.file.empty()) json["file"] = figures.file;
+  return json;
+}
+
+/// A process publishes no peaks.
+Json DescribeCurrent(const MemoryFigures& figures) {
+  Json json = DescribeFigures(figures);
+  for (const char* peak : {"peak_bytes", "device_bytes", "host_bytes", "committed_bytes"})
+    json.erase(peak);
+  if (const auto& residency = figures.residency) {
+    json["residency"] = {{"resident", residency->resident},
+                         {"evictions", residency->evictions},
+                         {"restores", residency->restores}};
+  }
+  return json;
+}
+
+Json DescribeProcess(const ProcessMemory& process) {
+  Json json = {
+      {"pid", process.pid}, {"command", process.command}, {"claimed_bytes", process.claimed_bytes}};
+  json.update(DescribeCurrent(process.device));
+  json.erase("name");
+  if (process.all_processes_budget)
+    json["all_processes_budget_bytes"] = *process.all_processes_budget;
+  json["networks"] = Json::array();
+  json["other_owners"] = Json::array();
+  for (const MemoryFigures& owner : process.owners) {
+    const bool is_network = owner.name != "(application)" && owner.name != "(shared weights)" &&
+                            owner.name != "(shared arenas)";
+    json[is_network ? "networks" : "other_owners"].push_back(DescribeCurrent(owner));
+  }
   return json;
 }
 
@@ -129,6 +160,22 @@ std::string ToJson(const Report& report, const Timings& timings, int percentile)
   }
   json.update(DescribeReport(report, false));
   return Dump(json);
+}
+
+std::string ToJson(const std::vector<DeviceActivity>& devices) {
+  Json all = Json::array();
+  for (const DeviceActivity& device : devices) {
+    Json json = {{"name", device.device},
+                 {"full_name", device.full_name},
+                 {"usage", device.usage},
+                 {"claimed_bytes", device.claimed_bytes}};
+    if (device.budget) json["budget_bytes"] = *device.budget;
+    json["processes"] = Json::array();
+    for (const ProcessMemory& process : device.processes)
+      json["processes"].push_back(DescribeProcess(process));
+    all.push_back(std::move(json));
+  }
+  return Dump({{"devices", std::move(all)}});
 }
 
 std::string ToTrace(const Report& report) {

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "commands/top_view.hpp"
 #include "report/report.hpp"
 #include "report/timings.hpp"
 
@@ -10,6 +11,7 @@ namespace tonnage::cli {
 
 std::string ToJson(const Report& report, bool with_layers);
 std::string ToJson(const Report& report, const Timings& timings, int percentile);
+std::string ToJson(const std::vector<DeviceActivity>& devices);
 /// The allocation timeline in the Trace Event format, which Perfetto opens.
 std::string ToTrace(const Report& report);
 

@@ -10,6 +10,7 @@ peak_statistics = Property("GPU_PEAK_MEMORY_STATISTICS")
 residency_counts = Property("GPU_RESIDENCY")
 statistics = Property("GPU_MEMORY_STATISTICS")
 
+all_processes_budget = Property("ALL_PROCESSES_MEMORY_BUDGET")
 budget = Property("MEMORY_BUDGET")
 device_budget = Property("DEVICE_MEMORY_BUDGET")
 device_profile = Property("DEVICE_PROFILE")

@@ -43,9 +43,9 @@ enum : std::uint8_t { kName = 1, kInt, kFloat, kText, kInts, kFloats, kTexts, kC
 /// Whether a config key means the same on another machine. The rest are not written, and not read
 /// either, so that no file can name a path or set the budget of a whole device.
 inline bool IsPortable(std::string_view key) {
-  return key != "CACHE_DIR" && key != "DEVICE_MEMORY_BUDGET" && key != "DEVICE_PROFILE" &&
-         key != "HOST_MEMORY_BUDGET" && key != "DUMP_DIR" && key != "FORCE_KERNELS" &&
-         key != "LOG_LEVEL" && !key.starts_with("TUNING");
+  return key != "CACHE_DIR" && !key.ends_with("_MEMORY_BUDGET") && key != "DEVICE_PROFILE" &&
+         key != "DUMP_DIR" && key != "FORCE_KERNELS" && key != "LOG_LEVEL" &&
+         !key.starts_with("TUNING");
 }
 
 formats::ImportedModel Read(const MappedFile& file);

@@ -33,6 +33,8 @@ ProcessMemory ToProcess(const std::string& device, bool is_discrete, const Recor
     owner.name = TextOf(line.name);
     owner.file = TextOf(line.file);
     owner.budget = BudgetOf(line.budget);
+    if (line.presence != Presence::kAlways)
+      owner.residency = {line.presence == Presence::kResident, line.evictions, line.restores};
   }
   process.device = all.Figures();
   process.device.name = device;

@@ -208,18 +208,18 @@ std::optional<SharedLedger::Others> SharedLedger::Survey(std::optional<std::uint
   return others.budget == kNoBudget ? std::nullopt : std::optional(others);
 }
 
-Statistics SharedLedger::Holders() const {
-  Statistics holders;
+std::vector<SharedLedger::Holder> SharedLedger::Holders() const {
+  std::vector<Holder> holders;
   const auto records = Read(folder_, Detail::kLines, record_.name());
   for (const ProcessMemory& process : ToSnapshot(device_, is_discrete_, records).processes) {
     std::uint64_t left = process.claimed_bytes;
-    const auto add = [&](std::string_view name, std::uint64_t bytes) {
-      if (bytes) holders[fmt::format("{} (pid {})", name, process.pid)] += bytes;
+    const auto add = [&](std::string_view name, const std::string& file, std::uint64_t bytes) {
+      if (bytes) holders.push_back({fmt::format("{} (pid {})", name, process.pid), file, bytes});
       left -= bytes;
     };
     for (const MemoryFigures& owner : process.owners)
-      add(owner.name, std::min(owner.device_bytes, left));
-    add("(reserved)", left);
+      add(owner.name, owner.file, std::min(owner.device_bytes, left));
+    add("(reserved)", "", left);
   }
   return holders;
 }
@@ -258,7 +258,7 @@ std::size_t SharedLedger::Add(std::string_view name, std::string_view file,
       std::ranges::find_if(lines_, [](const Entry& entry) { return !entry.line.number; }) -
       lines_.begin();
   if (place == lines_.size()) lines_.emplace_back();
-  shared::Line& added = line(place);
+  shared::Line& added = lines_[place].line;
   shared::SetText(added.name, name);
   shared::SetText(added.file, file);
   added.budget = budget.value_or(kNoBudget);
@@ -267,7 +267,16 @@ std::size_t SharedLedger::Add(std::string_view name, std::string_view file,
   return place;
 }
 
-void SharedLedger::Show(std::size_t place, bool shown) noexcept {
+void SharedLedger::Show(std::size_t place, const Tally& held,
+                        const std::optional<ResidencyFigures>& residency, bool shown) noexcept {
+  shared::Line& line = lines_[place].line;
+  for (std::size_t type = 0; type < line.bytes.size(); ++type)
+    line.bytes[type] = held.Held(static_cast<MemoryType>(type)).bytes;
+  if (residency) {
+    line.presence = residency->resident ? shared::Presence::kResident : shared::Presence::kEvicted;
+    line.evictions = residency->evictions;
+    line.restores = residency->restores;
+  }
   lines_[place].shown = shown;
   Write(place);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "memory/shared/record.hpp"
+#include "memory/tally.hpp"
 #include "tonnage/memory.hpp"
 
 namespace tonnage::runtime {
@@ -29,6 +31,13 @@ class SharedLedger {
     std::uint64_t claimed = 0;
   };
 
+  /// An owner in another process.
+  struct Holder {
+    std::string name;  ///< "faces (pid 12)"
+    std::string file;
+    std::uint64_t bytes;
+  };
+
   /// `key` names the device alike in every process, and `device` as this one does. Nothing is
   /// written until there is something to tell.
   SharedLedger(std::string key, std::string device, bool is_discrete);
@@ -43,8 +52,7 @@ class SharedLedger {
   void Lower(std::uint64_t bytes) noexcept;
   /// Nothing if no budget holds, with `own_budget` in place of this process's.
   std::optional<Others> Survey(std::optional<std::uint64_t> own_budget);
-  /// The other processes' owners, as "name (pid 12)", and their bytes.
-  Statistics Holders() const;
+  std::vector<Holder> Holders() const;
 
   /// Throws InvalidArgument if the folder cannot be used.
   void SetBudget(std::optional<std::uint64_t> budget);
@@ -54,9 +62,8 @@ class SharedLedger {
   /// Adds an owner, which is not shown yet, and returns its place.
   std::size_t Add(std::string_view name, std::string_view file,
                   std::optional<std::uint64_t> budget);
-  /// The line that the next Show publishes.
-  shared::Line& line(std::size_t place) { return lines_[place].line; }
-  void Show(std::size_t place, bool shown) noexcept;
+  void Show(std::size_t place, const Tally& held, const std::optional<ResidencyFigures>& residency,
+            bool shown) noexcept;
   void Remove(std::size_t place) noexcept;
 
   /// Throws InvalidArgument if the folder cannot be used.
