@@ -38,7 +38,7 @@ class Fallback : public OnDevice {
   /// The tuned product of the device under test.
   Config Tuned() const {
     const bool is_cpu = core.GetMemorySnapshot(device).device.name == "CPU";
-    return {{"TUNING", is_cpu ? "cpu_gemm.rows=3" : kTunedTile}};
+    return {{"TUNING", is_cpu ? "cpu_gemm.rows=3" : kTunedTile}, {"FORCE_KERNELS", ""}};
   }
 
   static constexpr const char* kTunedTile = "gemm_tiled.tile_m=128,gemm_tiled.tile_n=128";
@@ -72,7 +72,7 @@ TEST_F(Fallback, TheNextLevelOfTheLogGivesTheDriversReason) {
   Config config = Tuned();
   config["LOG_LEVEL"] = "LOG_INFO";
   LoadWithFailingBuild(config);
-  EXPECT_THAT(logged, HasSubstr("failed to build a kernel"));
+  EXPECT_THAT(logged, HasSubstr("failed to build a kernel:\n"));
 }
 
 TEST_F(Fallback, WithoutOneTheErrorHasTheDriversStatus) {

@@ -42,6 +42,12 @@ def test_extents_of_1(runner, seed):
     check(runner, ThinGraph(seed, batch=1 + seed % 2).grow(8), tolerance=1e-4)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(200, 220))
+def test_extents_of_1_in_the_gpu_shaped_kernels(runner, seed):
+    check(runner, ThinGraph(seed, batch=1).grow(8), tolerance=1e-4, FORCE_KERNELS="portable")
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_an_empty_batch(runner, seed):
     graph = ThinGraph(seed, batch=0)

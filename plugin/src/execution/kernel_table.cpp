@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <chrono>
+#include <sstream>
 #include <unordered_set>
 
 #include "base/parallel.hpp"
@@ -55,7 +56,11 @@ runtime::ProgramPtr KernelTable::Get(const Program& program, const std::string& 
         fmt::format("The kernel {} did not build on {}, so {} runs in its place, which may be "
                     "slower. LOG_LEVEL=LOG_INFO shows the driver's reason",
                     entry, engine_.info().id, instead));
-    log.Info("The kernel {}-{:016x} did not build. {}", entry, program.hash, error.what());
+    // Line by line, since the log escapes a line break.
+    std::istringstream reason(error.what());
+    for (std::string line; std::getline(reason, line);) {
+      log.Info("{}-{:016x}: {}", entry, program.hash, line);
+    }
   }
   const std::lock_guard lock(mutex_);
   return programs_[program.hash] = built;
