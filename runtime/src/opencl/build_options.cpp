@@ -21,6 +21,8 @@ std::string Division(cl_device_id device) {
 
 /// Intel's later GPUs have no sub-groups of 8, and registers twice as wide.
 std::string Lanes(cl_device_id device) {
+  const std::string extensions = QueryDeviceText(device, CL_DEVICE_EXTENSIONS);
+  if (extensions.find("cl_intel_required_subgroup_size") == std::string::npos) return "";
   const auto sizes = QueryDevice<std::array<size_t, 8>>(device, kSubGroupSizesIntel);
   return sizes && !std::ranges::count(*sizes, 8) ? " -DFEWEST_LANES=16" : "";
 }
