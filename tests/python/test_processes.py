@@ -178,6 +178,22 @@ def test_a_handler_that_raises_nothing_ends_nothing(run, endless):
     assert run(endless, script).stdout == "3\n"
 
 
+def test_a_handler_may_close_the_model_whose_inference_it_interrupts(run, endless):
+    script = """
+    compiled = ov.compile_model(path, device, F32)
+    request = compiled.create_infer_request()
+
+    def shut_down(*_):
+        compiled.close()
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, shut_down)
+    assert is_interrupted(lambda: request.infer([np.array(1 << 40), np.zeros(4, "f")]))
+    assert held() == 0
+    """
+    assert run(endless, script).stderr == ""
+
+
 def test_ctrl_c_ends_a_load_and_leaves_nothing(run, tmp_path):
     """The loop's count is known, so planning it takes long."""
     model = onnx.parser.parse_model("""

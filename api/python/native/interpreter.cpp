@@ -7,7 +7,9 @@
 #include <chrono>
 #include <thread>
 #include <unordered_set>
+#include <utility>
 
+#include "tonnage/error.hpp"
 #include "tonnage/process.hpp"
 
 namespace tonnage::python {
@@ -21,6 +23,8 @@ std::atomic<bool> has_exited = false;
 std::atomic<int> calls = 0;
 /// Null while this thread has the GIL.
 thread_local Unlocked* current = nullptr;
+/// The call within which this thread is running a signal's handler.
+thread_local Unlocked* suspended = nullptr;
 
 std::unordered_set<InferRequest*>& StartedRequests() {
   static auto* const requests = new std::unordered_set<InferRequest*>;
@@ -74,11 +78,27 @@ void Unlocked::DropLater(std::shared_ptr<void> held) {
   if (current) current->dropped_.push_back(std::move(held));
 }
 
+void Unlocked::OutsideAnyCall(std::function<void()> action) {
+  if (!suspended) {
+    const Interruptible call;
+    return action();
+  }
+  suspended->dropped_.emplace_back(nullptr, [action = std::move(action)](void*) {
+    try {
+      OutsideAnyCall(action);
+    } catch (const Exception& error) {
+      PySys_WriteStderr("tonnage: in a signal's handler: %.900s\n", error.what());
+    }
+  });
+}
+
 bool Unlocked::HandlerRaised() {
   if (gettid() != getpid()) return false;  // Only the main thread runs them.
   TakeGil(state_);
   current = nullptr;
+  Unlocked* const outer = std::exchange(suspended, this);
   const bool raised = PyErr_CheckSignals() != 0;
+  suspended = outer;
   current = this;
   state_ = PyEval_SaveThread();
   return raised;

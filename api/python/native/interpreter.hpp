@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -22,6 +23,10 @@ class Unlocked {
 
   /// Drops `held` as soon as this thread has the GIL.
   static void DropLater(std::shared_ptr<void> held);
+
+  /// Calls `action` without the GIL. A signal's handler may be running inside an inference, for
+  /// which `action` would wait for ever: it is then put off until that call has ended.
+  static void OutsideAnyCall(std::function<void()> action);
 
  protected:
   /// Runs Python's signal handlers, and says whether one raised. Its error stays set.

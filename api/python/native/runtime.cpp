@@ -120,9 +120,17 @@ void BindLoadedNetwork(nb::module_& module) {
       .def("memory_plan", &Loaded::GetMemoryPlan, WithoutGil())
       .def("reset_peak_memory", &Loaded::ResetPeakMemory, WithoutGil())
       .def("release_memory", &Loaded::ReleaseMemory, WithoutGil())
-      .def("evict", &Loaded::Evict, WithoutGil())
+      .def("evict",
+           [](const Loaded& loaded) {
+             Unlocked::OutsideAnyCall(
+                 [copy = ExecutableNetwork(loaded)]() mutable { copy.Evict(); });
+           })
       .def("prefetch", &Loaded::Prefetch, WithoutGil())
-      .def("close", &Loaded::Close, WithoutGil())
+      .def("close",
+           [](const Loaded& loaded) {
+             Unlocked::OutsideAnyCall(
+                 [copy = ExecutableNetwork(loaded)]() mutable { copy.Close(); });
+           })
       .def("export_to_file", nb::overload_cast<Text>(&Loaded::Export, nb::const_), WithoutGil())
       .def("export_to_bytes", [](const Loaded& loaded) {
         std::ostringstream stream;
