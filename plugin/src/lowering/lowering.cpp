@@ -9,6 +9,7 @@
 #include "lowering/pad.hpp"
 #include "lowering/stage_builder.hpp"
 #include "tonnage/error.hpp"
+#include "tonnage/interruption.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -27,6 +28,7 @@ void RegisterLowering(std::string_view op_name, LowerFunction lower) {
 }
 
 const LowerFunction& FindLowering(std::string_view op_name) {
+  InterruptionScope::Poll();  // Every node passes here.
   const auto entry = Lowerings().find(op_name);
   if (entry == Lowerings().end()) {
     throw Unsupported(fmt::format("The OpenCL plugin has no kernel for {}", op_name));

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "tonnage/interruption.hpp"
+
 namespace tonnage::plugin {
 
 GraphIndex::GraphIndex(const graph::Graph& graph)
@@ -9,6 +11,7 @@ GraphIndex::GraphIndex(const graph::Graph& graph)
       producers_(graph.values.size()),
       first_readers_(graph.values.size() + 1),
       is_output_(graph.values.size()) {
+  InterruptionScope::Poll();  // Every pass begins here.
   for (const Node& node : graph.nodes) {
     for (const ValueId input : node.inputs) ++first_readers_[input];
     for (const ValueId output : node.outputs) producers_[output] = &node;

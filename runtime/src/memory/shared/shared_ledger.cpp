@@ -177,13 +177,15 @@ std::optional<SharedLedger::Others> SharedLedger::Claim(std::uint64_t bytes) {
   }
   const Turn turn(folder_);
   try {
-    Require((WriteClaim(bytes) && (!budget() || RaiseSign(folder_))) || !budget());
+    const bool is_published = WriteClaim(bytes);
+    if (budget()) Require(is_published && RaiseSign(folder_));
     const Others others = ReadOthers(head_.all_processes_budget);
     if (others.budget == kNoBudget && turn.held()) unlinkat(folder_.number(), kBudgetSign, 0);
     if (bytes <= others.Room()) return {};
     WriteClaim(before);
     return others;
   } catch (...) {
+    if (!budget()) return {};
     WriteClaim(before);
     throw;
   }
