@@ -126,6 +126,22 @@ def whisper(path: Path) -> Inputs:
     return export(path, model, call, inputs, ["logits"], {"decoder_input_ids": {1: "tokens"}})
 
 
+def flan_t5(path: Path) -> Inputs:
+    repository = "google/flan-t5-small"
+    model = transformers.T5ForConditionalGeneration.from_pretrained(repository)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
+
+    def call(model: Any, ids: Any, mask: Any, answer: Any) -> Any:
+        return model(ids, attention_mask=mask, decoder_input_ids=answer, use_cache=True).logits
+
+    prompts = ["Translate to German: The house is wonderful.", "What is the capital of France?"]
+    inputs = dict(tokenizer(prompts, padding=True, return_tensors="np"))
+    answers = tokenizer(["Das Haus ist wunderbar.", "Paris"], padding=True, return_tensors="np")
+    inputs["decoder_input_ids"] = np.pad(answers.input_ids[:, :-1], [(0, 0), (1, 0)])
+    dynamic = {name: {1: "answer" if "decoder" in name else "prompt"} for name in inputs}
+    return export(path, model, call, inputs, ["logits"], dynamic)
+
+
 def wav2vec2(path: Path) -> Inputs:
     model = transformers.Wav2Vec2ForCTC.from_pretrained("facebook/wav2vec2-base-960h")
     inputs = {"input_values": noise(1, 16000)}
@@ -151,6 +167,7 @@ MODELS: dict[str, Callable[[Path], Inputs]] = {
     "vit": lambda path: classifier(path, "google/vit-base-patch16-224"),
     "detr": detr,
     "distilgpt2": distilgpt2,
+    "flan_t5": flan_t5,
     "whisper": whisper,
     "wav2vec2": wav2vec2,
     "piper": piper,

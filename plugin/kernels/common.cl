@@ -74,7 +74,26 @@ typedef uchar value_u4;
 INLINE uchar load_u4(global const uchar *bytes, long i) { return bytes[i >> 1] >> (i & 1) * 4 & 15; }
 INLINE char load_i4(global const uchar *bytes, long i) { return (load_u4(bytes, i) ^ 8) - 8; }
 
-#ifdef NVIDIA
+#ifdef REPLAY
+// A replay extends the range of f16 to 2^32, in steps of 1%, with codes that otherwise mean NaN.
+// The two NaNs that hardware makes stay so. Tensor cores read all these codes as NaN.
+#define IS_EXTENDED(bits) \
+  (((bits) & 0x7fffu) > 0x7c00u && ((bits) & 0x7fffu) != 0x7e00u && ((bits) & 0x7fffu) != 0x7fffu)
+#define EXTENDED_BITS(bits) (((bits) & 0x8000u) << 16 | (0x47800000u + (((bits) & 0x3ffu) << 17)))
+INLINE float from_f16(ushort bits) {
+  return IS_EXTENDED(bits) ? as_float(EXTENDED_BITS(bits)) : vload_half(0, (const half *)&bits);
+}
+INLINE ushort to_f16(float value) {
+  ushort bits;
+  vstore_half_rte(value, 0, (half *)&bits);
+  if (value != value) return 0x7fff;
+  if ((bits & 0x7fff) != 0x7c00 || isinf(value)) return bits;
+  const int step = clamp((as_int(fabs(value)) - 0x47800000 + 0x10000) >> 17, 1, 0x3fe);
+  return bits | (step == 0x200 ? 0x201 : step);
+}
+INLINE uint to_f16_pair(float2 pair) { return to_f16(pair.x) | (uint)to_f16(pair.y) << 16; }
+INLINE float2 from_f16_pair(uint bits) { return (float2)(from_f16(bits), from_f16(bits >> 16)); }
+#elif defined(NVIDIA)
 INLINE float from_f16(ushort bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
@@ -106,11 +125,19 @@ INLINE ushort to_f16(float value) {
   return bits;
 }
 #endif
+// The model's own conversion, which overflows as it says, in a replay too.
+INLINE float round_to_f16(float value) {
+  return from_f16(to_f16(fabs(value) >= 65520.0f ? value * INFINITY : value));
+}
 INLINE float from_bf16(ushort bits) { return as_float((uint)bits << 16); }
 INLINE ushort to_bf16(float value) {
   const uint bits = as_uint(value);
   return value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
+INLINE uint to_bf16_pair(float2 pair) { return to_bf16(pair.x) | (uint)to_bf16(pair.y) << 16; }
+INLINE float2 from_bf16_pair(uint bits) { return as_float2((uint2)(bits << 16, bits & 0xffff0000u)); }
+#define FROM_PAIR(name, bits) CAT(CAT(from_, name##_TYPE), _pair)(bits)
+#define TO_PAIR(name, pair) CAT(CAT(to_, name##_TYPE), _pair)(pair)
 
 #define SHORT_FLOAT_TYPE(name)                                         \
   typedef ushort stored_##name;                                        \
@@ -144,7 +171,7 @@ INLINE float exact_quotient(float a, float b) { return a / b; }
 #endif
 
 // LOAD_REAL and STORE_REAL move WIDTH elements from element i on, which but on a CPU must be
-// aligned to WIDTH. With a WIDTH over 1 they take f32 and f16, and LOAD_REAL also i8 and u8.
+// aligned to WIDTH. With a WIDTH over 1 they take f32, f16 and bf16, and LOAD_REAL also i8 and u8.
 #if WIDTH == 1
 #define VECTOR(type) type
 #define LOAD_REAL(name, i) ((float)LOAD(name, i))
@@ -182,30 +209,53 @@ INLINE real load_real_u8(global const uchar *at) {
   return VECTOR(convert_float)(*(global const uchars_in_memory *)at);
 }
 
-#if defined(NVIDIA) && WIDTH == 4
-INLINE real load_real_f16(global const ushort *at) {
-  const uint2 bits = *(global const uint2 *)at;
-  return (real)(from_f16_pair(bits.x), from_f16_pair(bits.y));
-}
-INLINE void store_real_f16(global ushort *at, real value) {
-  *(global uint2 *)at = (uint2)(to_f16_pair(value.s01), to_f16_pair(value.s23));
-}
-#elif defined(NVIDIA) && WIDTH == 8
-INLINE real load_real_f16(global const ushort *at) {
-  const uint4 bits = *(global const uint4 *)at;
-  return (real)(from_f16_pair(bits.x), from_f16_pair(bits.y), from_f16_pair(bits.z),
-                from_f16_pair(bits.w));
-}
-INLINE void store_real_f16(global ushort *at, real value) {
-  *(global uint4 *)at = (uint4)(to_f16_pair(value.s01), to_f16_pair(value.s23),
-                                to_f16_pair(value.s45), to_f16_pair(value.s67));
-}
+#if defined(NVIDIA) && (WIDTH == 4 || WIDTH == 8)
+#if WIDTH == 4
+typedef uint2 Pairs;
+#define FROM_PAIRS(from, bits) (real)(from(bits.x), from(bits.y))
+#define TO_PAIRS(to, value) (Pairs)(to(value.s01), to(value.s23))
 #else
+typedef uint4 Pairs;
+#define FROM_PAIRS(from, bits) (real)(from(bits.x), from(bits.y), from(bits.z), from(bits.w))
+#define TO_PAIRS(to, value) (Pairs)(to(value.s01), to(value.s23), to(value.s45), to(value.s67))
+#endif
+#define REALS_BY_PAIRS(name)                                     \
+  INLINE real load_real_##name(global const ushort *at) {        \
+    const Pairs bits = *(global const Pairs *)at;                \
+    return FROM_PAIRS(from_##name##_pair, bits);                 \
+  }                                                              \
+  INLINE void store_real_##name(global ushort *at, real value) { \
+    *(global Pairs *)at = TO_PAIRS(to_##name##_pair, value);     \
+  }
+REALS_BY_PAIRS(f16)
+REALS_BY_PAIRS(bf16)
+#else
+INLINE VECTOR(uint) load_bits(global const ushort *at) {
+  return VECTOR(convert_uint)(*(global const ushorts_in_memory *)at);
+}
 INLINE real load_real_f16(global const ushort *at) {
-  return VECTOR(vload_half)(0, (global const half *)at);
+  const real value = VECTOR(vload_half)(0, (global const half *)at);
+#ifdef REPLAY
+  const VECTOR(uint) bits = load_bits(at);
+  return IS_EXTENDED(bits) ? VECTOR(as_float)(EXTENDED_BITS(bits)) : value;
+#else
+  return value;
+#endif
 }
 INLINE void store_real_f16(global ushort *at, real value) {
+#ifdef REPLAY
+  const real_lanes lanes = {value};
+  NO_UNROLL for (int lane = 0; lane < WIDTH; ++lane) at[lane] = to_f16(lanes.at[lane]);
+#else
   VECTOR(vstore_half)(value, 0, (global half *)at);
+#endif
+}
+INLINE real load_real_bf16(global const ushort *at) { return VECTOR(as_float)(load_bits(at) << 16); }
+INLINE void store_real_bf16(global ushort *at, real value) {
+  const VECTOR(uint) bits = VECTOR(as_uint)(value);
+  const VECTOR(uint) rounded = (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+  *(global ushorts_in_memory *)at =
+      VECTOR(convert_ushort)(value != value ? (VECTOR(uint))0x7fc0u : rounded);
 }
 #endif
 #endif
@@ -241,7 +291,13 @@ INLINE void store_real_f16(global ushort *at, real value) {
     if ((left) >= WIDTH) STORE_REAL(name, i, value); \
     else STORE_LANES(name, i, 1, left, value);      \
   } while (0)
+INLINE real first_lanes(real x, int left, float fill) {
+  real_lanes lanes;
+  UNROLL for (int lane = 0; lane < WIDTH; ++lane) lanes.at[lane] = lane;
+  return lanes.all < (float)left ? x : (real)fill;
+}
 #else
+INLINE real first_lanes(real x, int left, float fill) { return x; }
 #define LOAD_UP_TO(into, name, i, left, fill) into = LOAD_REAL(name, i)
 #define STORE_UP_TO(name, i, left, value) STORE_REAL(name, i, value)
 #endif

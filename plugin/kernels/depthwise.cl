@@ -17,7 +17,7 @@ INLINE real load_if(global const ushort* at, int wanted) {
   asm("{.reg .pred p; setp.ne.s32 p, %5, 0; @p ld.global.nc.v4.b32 {%0,%1,%2,%3}, [%4];}"
       : "+r"(a), "+r"(b), "+r"(c), "+r"(d)
       : "l"(at), "r"(wanted));
-  return (real)(from_f16_pair(a), from_f16_pair(b), from_f16_pair(c), from_f16_pair(d));
+  return (real)(FROM_PAIR(in, a), FROM_PAIR(in, b), FROM_PAIR(in, c), FROM_PAIR(in, d));
 }
 #define LOAD_INPUT(into, i, wanted) into = load_if(POINTER(in) + (i), wanted)
 #else
@@ -26,7 +26,7 @@ INLINE real load_if(global const ushort* at, int wanted) {
 #endif
 
 kernel void depthwise(BUFFER(in), BUFFER(w), BUFFER(out), int2 in_size, int2 out_size, int2 pads,
-                      int stride_y, int dilation_y, int channels, int items, EPILOGUE_PARAMETERS) {
+                      int stride_y, int dilation_y, int channels, int items, EPILOGUE_PARAMETERS ALARM_PARAMETER) {
   const uint item = get_global_id(0);
   if (item >= items) return;
   const uint vectors = (channels + WIDTH - 1) / WIDTH;

@@ -22,7 +22,7 @@ INLINE long position(long at, long tap, long stride, long dilation, long pad, lo
 kernel void direct_product(BUFFER(in), Axes in_shape, Axes in_strides, BUFFER(w), Axes w_shape,
                            Axes w_strides, BUFFER(out), Axes out_shape, Axes out_strides,
                            Spatial strides, Spatial dilations, Spatial pads, int transposed,
-                           int column_group_stride, long items, EPILOGUE_PARAMETERS) {
+                           int column_group_stride, long items, EPILOGUE_PARAMETERS ALARM_PARAMETER) {
   long rest = get_global_id(0);
   if (rest >= items) return;
   long at[6];
@@ -51,7 +51,7 @@ kernel void direct_product(BUFFER(in), Axes in_shape, Axes in_strides, BUFFER(w)
       }
     }
   }
-#if TYPE_IS(out, f32) || TYPE_IS(out, f16)
+#if IS_FLOAT(out) && !TYPE_IS(out, f64)
   FINISH_REAL(out, out_index, at[0] * column_group_stride + at[5], 1, sum);
 #else
   STORE(out, out_index, sum);

@@ -17,7 +17,8 @@ INLINE real epilogue(real x, real residual, real c0, real c1, real c2) { EPILOGU
     if (EPILOGUE_RESIDUAL) LOAD_UP_TO(residual_, residual, i, left, 0.0f);               \
     const real result_ = epilogue(value, residual_, COLUMN_REAL(0, column),              \
                                   COLUMN_REAL(1, column), COLUMN_REAL(2, column));       \
-    STORE_UP_TO(out, i, left, result_);                                                  \
+    const real stored_ = WATCHED_UP_TO(result_, left, ALARM);                            \
+    STORE_UP_TO(out, i, left, stored_);                                                  \
   } while (0)
 #define COLUMN_REAL(which, column) \
   (which < EPILOGUE_COLUMNS ? LOAD_REAL(columns, which * columns_stride + (column)) : (real)0.0f)

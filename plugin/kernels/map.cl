@@ -29,7 +29,8 @@ INLINE long integer_power(long base, long exponent) {
   else STORE_LANES(out, HERE(out), STEP(out), LEFT, value)
 #endif
 
-kernel void map(SCALAR_PARAMETERS FOR_INPUTS(PARAMETERS) PARAMETERS(out) WALK_PARAMETERS) {
+kernel void map(SCALAR_PARAMETERS FOR_INPUTS(PARAMETERS) PARAMETERS(out) WALK_PARAMETERS
+                ALARM_PARAMETER) {
   if (get_global_id(0) >= items) return;
   const Axes start = walk_start(parts, run, row_run);
   FOR_INPUTS(LOCATE_PLANE)
@@ -39,7 +40,12 @@ kernel void map(SCALAR_PARAMETERS FOR_INPUTS(PARAMETERS) PARAMETERS(out) WALK_PA
       FOR_INPUTS(FETCH)
       EXPRESSION
 #if SATURATE
-      const real stored = saturate_to_f16(result);
+      const real stored = SATURATED(out, result, ALARM);
+      PUT(stored);
+#elif defined(REPLAY) && TYPE_IS(out, f16) && !COPIES
+      // This f16 is the model's own, so it overflows as the model says.
+      const real exact = result;
+      const real stored = magnitude(exact) >= BEYOND_F16 ? exact * INFINITY : exact;
       PUT(stored);
 #else
       PUT(result);

@@ -72,9 +72,3 @@ INLINE real fast_gelu(real x) {
 INLINE real fast_gelu_tanh(real x) {
   return x * fast_sigmoid(x * (1.595769122f + 0.071354816f * x * x));
 }
-
-// A mask of -FLT_MAX must stay finite, or a row that is all masked would give NaN.
-INLINE real saturate_to_f16(real x) {
-  const real size = fabs(x);
-  return size > 65504.0f && size < INFINITY ? copysign((real)65504.0f, x) : x;
-}

@@ -1,7 +1,7 @@
 // Layer norm along rows, or without CENTRE the RMS norm. The variance is taken about the mean in a
 // pass of its own, since the one-pass formula cancels when the mean is large.
 kernel void normalize_rows(BUFFER(in), long in_stride, BUFFER(out), long rows, int length,
-                           float epsilon, EPILOGUE_PARAMETERS) {
+                           float epsilon, EPILOGUE_PARAMETERS ALARM_PARAMETER) {
   BEGIN_ROW(rows);
   const long start = row * in_stride;
   real x;

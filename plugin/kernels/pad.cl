@@ -14,7 +14,7 @@ INLINE INDEX source_of(INDEX i, INDEX extent) {
 }
 
 kernel void pad(BUFFER(fill), BUFFER(in), Axes in_extents, Axes in_strides, Axes before,
-                BUFFER(out), Axes out_strides, WALK_PARAMETERS) {
+                BUFFER(out), Axes out_strides, WALK_PARAMETERS ALARM_PARAMETER) {
   if (get_global_id(0) >= items) return;
   const Axes start = walk_start(parts, run, row_run);
   const VALUE(out) filler = HAS_FILL ? LOAD(fill, 0) : 0;
@@ -38,11 +38,11 @@ kernel void pad(BUFFER(fill), BUFFER(in), Axes in_extents, Axes in_strides, Axes
   (row_inside && SOURCE(0, x) >= 0 ? LOAD(in, in_row + SOURCE(0, x) * in_strides.at[0]) : filler)
     FOR_COLUMNS(x, start) {
 #if WIDTH == 1
-      STORE(out, out_row + x * out_strides.at[0], VALUE_AT(x));
+      STORE(out, out_row + x * out_strides.at[0], WATCHED(VALUE_AT(x), ALARM));
 #else
       real_lanes values;
       FOR_LANES values.at[lane] = VALUE_AT(x + lane);
-      STORE_REAL(out, out_row + x, values.all);
+      STORE_REAL(out, out_row + x, WATCHED(values.all, ALARM));
 #endif
     }
   }

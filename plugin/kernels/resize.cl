@@ -43,7 +43,8 @@ typedef VALUE(in) element;
 #endif
 
 #define RESIZE_PARAMETERS \
-  BUFFER(in), BUFFER(out), Axis y_axis, Axis x_axis, float cubic, INDEX middle, INDEX inner, INDEX items
+  BUFFER(in), BUFFER(out), Axis y_axis, Axis x_axis, float cubic, INDEX middle, INDEX inner, \
+      INDEX items ALARM_PARAMETER
 
 #if ROWS > 1
 
@@ -90,7 +91,7 @@ kernel void resize(RESIZE_PARAMETERS) {
         sum += line * rows[row].weight[y_tap];
       }
 #endif
-      STORE(out, (first + row) * x_axis.out_size + x, sum);
+      STORE(out, (first + row) * x_axis.out_size + x, WATCHED(sum, ALARM));
     }
   }
 }
@@ -139,6 +140,7 @@ kernel void resize(RESIZE_PARAMETERS) {
 #if FILTER != NEAREST && (ANTIALIAS || EXCLUDE_OUTSIDE)
       if (total != 0) sum /= total;
 #endif
+      sum = WATCHED(sum, ALARM);
       WRITE((row * x_axis.out_size + x) * inner + i, inner - i, sum);
     }
   }

@@ -1,7 +1,8 @@
 // Turns packed levels into packed weights, level * scale + shift: see WeightPacking. `table` is
 // [rows, runs, 2], with its rows in the order of the packed ones. A work-item takes WIDTH elements.
 kernel void widen_weights(BUFFER(levels), BUFFER(table), BUFFER(out), int panel_n, int k_panels,
-                          int k, int channels, int padded_channels, int runs, int items) {
+                          int k, int channels, int padded_channels, int runs, int items
+                          ALARM_PARAMETER) {
   const uint item = get_global_id(0);
   if (item >= items) return;
   const uint line = item / (PANEL_K / WIDTH), panel = line / panel_n;
@@ -18,5 +19,5 @@ kernel void widen_weights(BUFFER(levels), BUFFER(table), BUFFER(out), int panel_
     const bool is_padding = first >= k || channel + lane >= channels;
     weights.at[lane] = is_padding ? 0.0f : LOAD(levels, (long)item * WIDTH + lane) * scale + shift;
   }
-  STORE_REAL(out, (long)item * WIDTH, weights.all);
+  STORE_REAL(out, (long)item * WIDTH, WATCHED(weights.all, ALARM));
 }

@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[2]
 H100 = ROOT / "tests" / "execution" / "h100_profile_v1.json"
 F16 = {"INFERENCE_PRECISION_HINT": "f16"}
 TOLERANCE = 3e-3
+BF16_TOLERANCE = 8 * TOLERANCE  # it has three bits fewer
 
 
 class Layers(Model):
@@ -284,6 +285,7 @@ def check(cli, model, kinds, **config):
     links = [layer for layer in measured["layers"] if layer["kernel"].startswith("chain_")]
     assert kinds_of(link["kernel"] for link in links) >= kinds
     assert all(link["time_us"] > 0 for link in links)
+    assert plan_of(measured)["warnings"] == []  # such as of a false alarm
     estimated = cli.json("estimate", model.path, *flags)
     assert estimated["device"]["peak_bytes"] == measured["device"]["peak_bytes"]
     assert plan_of(estimated)["launches"] == plan_of(measured)["launches"]
@@ -297,6 +299,18 @@ def test_links_match_onnx_runtime_and_the_portable_kernels(cli, tmp_path, name):
     model = build().save(tmp_path / "model.onnx")
     portable = cli.run(model.path, model.inputs, **F16, FORCE_KERNELS="portable")
     assert_close(check(cli, model, kinds), portable, TOLERANCE)
+
+
+@pytest.mark.usefixtures("hopper")
+@pytest.mark.parametrize("config", [{}, {"ENABLE_CHAINS": "NO"}, {"ENABLE_WGMMA": "NO"}], ids=str)
+@pytest.mark.parametrize("name", MODELS)
+def test_bf16_on_tensor_cores(cli, tmp_path, name, config):
+    model = MODELS[name][0]().save(tmp_path / "model.onnx")
+    config = config | {"INFERENCE_PRECISION_HINT": "bf16"}
+    assert_close(cli.run(model.path, model.inputs, **config), model.expected(), BF16_TOLERANCE)
+    measured = cli.json("bench", model.path, "-niter", 1, "-pc", *config_flags(config))
+    assert plan_of(measured)["warnings"] == []  # such as of a kernel that did not build
+    assert not [layer for layer in measured["layers"] if "tiled" in layer["kernel"]]
 
 
 @pytest.mark.usefixtures("hopper")

@@ -131,6 +131,7 @@ def test_variant(cli, references, profile, kernel, sizes, precision):
     label = ",".join(f"{name}={value}" for name, value in sorted(sizes.items()))
     ran = [layer["kernel"] for layer in measured["layers"] if layer["kernel"].startswith(prefix)]
     assert len(ran) >= len(outputs)
+    assert not [w for w in measured["networks"][0]["plan"]["warnings"] if "overflow" in w]
     assert all(name.startswith(kernel + "@") and name.endswith(" " + label) for name in ran)
     estimate = cli.json("estimate", model.path, "--layers", *config_flags(config))
     assert set(ran) <= set(kernels_of(estimate))

@@ -7,13 +7,14 @@ import os
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from ir_builders import compile_reference
 from PIL import Image
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
-F32, OWN_F16, IN_F16, INT8 = 1e-3, 1e-2, 2e-2, 3e-2
+F32, OWN_F16, IN_F16, IN_BF16, INT8 = 1e-3, 1e-2, 2e-2, 3e-2, 3e-2
 
 
 def picture(channels, height, width, dtype=np.float32):
@@ -51,6 +52,7 @@ CORPUS_INPUTS = {
 }
 PRETRAINED = ["resnet50", "minilm", "vit", "detr", "distilgpt2", "whisper", "wav2vec2", "piper"]
 PRETRAINED = [f"{name}/model.{suffix}" for name in PRETRAINED for suffix in ["onnx", "xml"]]
+FLAN_T5 = "flan_t5/model.onnx"
 QUICK = [LANDMARKS, LANDMARKS_INT8, MNIST]
 
 
@@ -115,6 +117,33 @@ def test_f16(runner, find, record_property, name):
     found = error(runner, *find(name), INFERENCE_PRECISION_HINT="f16")
     record_property("error", f"{found:.1e}")
     assert found < IN_F16
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("precision", "tolerance"), [("f32", F32), ("bf16", IN_BF16)])
+def test_flan_t5_matches(runner, find, record_property, precision, tolerance):
+    found = error(runner, *find(FLAN_T5), INFERENCE_PRECISION_HINT=precision)
+    record_property("error", f"{found:.1e}")
+    assert found < tolerance
+
+
+@pytest.mark.slow
+def test_flan_t5_names_the_layer_that_overflows_f16(ov, device, find, record_property):
+    path, inputs = find(FLAN_T5)
+    compiled = ov.Core().compile_model(path, device, {"INFERENCE_PRECISION_HINT": "f16"})
+    with pytest.raises(ov.PrecisionOverflow) as caught:
+        compiled(inputs)
+    record_property("layer", caught.value.layer)
+
+    # The first feed-forward block whose result, by ONNX Runtime, is too large.
+    model = onnx.load(path)
+    blocks = [node for node in model.graph.node if node.name.endswith("/wo/MatMul")]
+    sums = [next(n for n in model.graph.node if block.output[0] in n.input) for block in blocks]
+    del model.graph.output[:]
+    model.graph.output.extend(onnx.helper.make_empty_tensor_value_info(n.output[0]) for n in sums)
+    results = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
+    too_large = [np.abs(result).max() > np.finfo(np.float16).max for result in results]
+    assert caught.value.layer == blocks[too_large.index(True)].name
 
 
 def test_the_version_3_model_is_refused(cli, corpus):

@@ -162,7 +162,7 @@ class Grammar {
     AddRepeatable(command, "--shape", options_.shapes, "NAME=1,3,224,224",
                   "An input's shape; an extent may be ? or 1..8");
     command.add_option("-b,--batch", options_.batch, "The batch size")->check(Positive());
-    AddKey(command, "--precision", "INFERENCE_PRECISION_HINT", "f32|f16", "The precision");
+    AddKey(command, "--precision", "INFERENCE_PRECISION_HINT", "f32|f16|bf16", "The precision");
     AddKey(command, "--streams", "NUM_STREAMS", "N", "Inferences that may run at once");
     AddKey(command, "--requests", "NUM_REQUESTS", "N", "Requests (default: one a stream)");
     AddKey(command, "--budget", "MEMORY_BUDGET", "SIZE", "For each network: 512MiB, 1.5GB, 80%");

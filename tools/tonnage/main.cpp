@@ -44,6 +44,8 @@ int main(int argc, char** argv) try {
   return kDone;
 } catch (const tonnage::InvalidArgument& error) {
   return Fail(kBadInput, error.what());
+} catch (const tonnage::PrecisionOverflow& error) {
+  return Fail(kBadInput, error.what());
 } catch (const tonnage::OutOfMemory& error) {
   return Fail(kNoMemory, error.what());
 } catch (const std::bad_alloc&) {

@@ -39,7 +39,7 @@ INLINE real load_nibbles(global const uchar *bytes) {
 #endif
 
 kernel void cpu_gemm(BUFFER(a), BUFFER(w), BUFFER(out), BUFFER(zeros), BUFFER(scales), Product p,
-                     EPILOGUE_PARAMETERS) {
+                     EPILOGUE_PARAMETERS ALARM_PARAMETER) {
   const Geometry g = p.geometry;
   const int m = p.m, n = p.n, run = p.run, runs = p.runs, item_panels = p.item_panels;
   const int first_row = get_global_id(0) * ROWS;

@@ -1,4 +1,4 @@
-// Attention in f16 on tensor cores. Each warp owns 16 queries; the work-group shares tiles of
+// Attention in 16 bits on tensor cores. Each warp owns 16 queries; the work-group shares tiles of
 // TILE_KEYS keys and values, loaded one step ahead. attention_mma.cl or attention_wgmma.cl supplies
 // the two products, which TEAM_QUERIES queries do together.
 

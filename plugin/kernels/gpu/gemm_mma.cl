@@ -1,5 +1,5 @@
-// The f16 matrix product on the tensor cores of compute capability 8.0 and later. Four warps, two
-// by two, share a tile; all of them load, STAGES - 1 steps ahead of the arithmetic.
+// The 16-bit matrix product on the tensor cores of compute capability 8.0 and later. Four warps,
+// two by two, share a tile; all of them load, STAGES - 1 steps ahead of the arithmetic.
 
 #define BLOCKS_M (TILE_M / 32)  // of 16 rows, in one warp
 #define PATCHES (TILE_N / 64)   // of 32 columns, in one warp
@@ -68,6 +68,7 @@ kernel __attribute__((reqd_work_group_size(LOADERS, 1, 1))) void gemm_mma(GEMM_P
   const int row = tile.row + warp_row + lane / 4;
   const int column = tile.column + warp_column + lane % 4 * 8;
   Patch residuals[BLOCKS_M][PATCHES], held[BLOCKS_M];
+  uint seen = 0;
   UNROLL for (int i = 0; i < BLOCKS_M; ++i) {
     UNROLL for (int j = 0; j < PATCHES; ++j) {
       residuals[i][j] = load_residual(&p, tile.batch, row + 16 * i, column + 32 * j);
@@ -76,7 +77,8 @@ kernel __attribute__((reqd_work_group_size(LOADERS, 1, 1))) void gemm_mma(GEMM_P
   UNROLL for (int j = 0; j < PATCHES; ++j) {
     UNROLL for (int i = 0; i < BLOCKS_M; ++i) {
       finish_patch(&p, tile.batch, row + 16 * i, column + 32 * j, sums[i] + 16 * j, residuals[i][j], j,
-                   PATCHES, held + i);
+                   PATCHES, held + i, &seen);
     }
   }
+  raise_if(seen, p.alarm);
 }

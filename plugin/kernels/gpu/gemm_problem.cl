@@ -28,6 +28,7 @@ typedef struct {
   Extents size;
   Window window;
   Divisor channels, out_h, out_w, kernel_w;
+  Alarm alarm;
 } Problem;
 
 typedef struct {

@@ -101,7 +101,7 @@ INLINE void finish(const Problem* p, int batch, int row, int column, float4 sum,
   if (row >= p->size.m || column >= p->size.n) return;
   const int at = output_at(p, batch, row, column);
 #if WIDE_OUTPUT
-  store_four(p->out, at, epilogue4(sum, residual, columns));
+  store_four(p->out, at, watched4(epilogue4(sum, residual, columns), p->alarm));
 #else
   finish_narrow(p, at, p->size.n - column, sum, columns);
 #endif

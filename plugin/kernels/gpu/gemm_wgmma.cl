@@ -1,4 +1,4 @@
-// The f16 matrix product on Hopper. A work-group stays for many tiles. Its first warpgroup only
+// The 16-bit matrix product on Hopper. A work-group stays for many tiles. Its first warpgroup only
 // loads, into a ring of STAGES stages, and so runs ahead into the next tile; the others multiply.
 //
 // With one of TEAMS, each of those takes 64 rows of every tile. With two, each takes every other
@@ -128,6 +128,7 @@ INLINE void consume(const Problem* p, Tile tile, int steps, int consumer, bool i
   UNROLL for (int block = 0; block < BLOCKS; ++block) hold_sums(sums[block], ACCUMULATORS);
   if (lane == 0) barrier_arrive(last_stage);
 
+  uint seen = 0;
   UNROLL for (int i = 0; i < PATCHES; ++i) {
     UNROLL for (int block = 0; block < BLOCKS; ++block) {
       const Patch residual = ahead[block][i % LOOKAHEAD];
@@ -136,9 +137,10 @@ INLINE void consume(const Problem* p, Tile tile, int steps, int consumer, bool i
             load_residual(p, tile.batch, row + 64 * block, column + 32 * (i + LOOKAHEAD));
       }
       finish_patch(p, tile.batch, row + 64 * block, column + 32 * i, sums[block] + 16 * i, residual,
-                   i, PATCHES, held + block);
+                   i, PATCHES, held + block, &seen);
     }
   }
+  raise_if(seen, p->alarm);
 }
 
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm_wgmma(GEMM_PARAMETERS) {

@@ -1,12 +1,13 @@
 // What the GPU kernels for gemm_problem.cl share: their arguments, tiles and column vectors.
 
 #define GEMM_PARAMETERS \
-  BUFFER(a), BUFFER(w), BUFFER(out), EPILOGUE_PARAMETERS, Extents extents, Window window
+  BUFFER(a), BUFFER(w), BUFFER(out), EPILOGUE_PARAMETERS, Extents extents, Window window \
+  ALARM_PARAMETER
 
 #define GEMM_PROBLEM                                                                      \
   {BYTES(a), BYTES(w), BYTES(residual), BYTES(out), POINTER(columns), columns_stride,     \
    extents, window, divisor(window.channels), divisor(window.out_h),                      \
-   divisor(window.out_w), divisor(window.kernel_w)}
+   divisor(window.out_w), divisor(window.kernel_w), ALARM}
 
 // Tiles are numbered along n first, so that work-groups that run together share rows of `a`.
 typedef struct {
@@ -68,6 +69,11 @@ INLINE float4 epilogue4(float4 x, float4 residual, const Columns* c) {
 #undef LANE
 }
 
+INLINE float4 watched4(float4 x, Alarm alarm) {
+  return (float4)(WATCHED(x.s0, alarm), WATCHED(x.s1, alarm), WATCHED(x.s2, alarm),
+                  WATCHED(x.s3, alarm));
+}
+
 // The epilogue and store of up to four neighbouring outputs, one element at a time.
 INLINE void finish_narrow(const Problem* p, int at, int count, float4 x, const Columns* c) {
   float residual[4] = {0, 0, 0, 0};
@@ -77,6 +83,6 @@ INLINE void finish_narrow(const Problem* p, int at, int count, float4 x, const C
   x = epilogue4(x, (float4)(residual[0], residual[1], residual[2], residual[3]), c);
   const float results[4] = {x.s0, x.s1, x.s2, x.s3};
   UNROLL for (int i = 0; i < 4; ++i) {
-    if (i < count) store_element(p->out, at + i, results[i]);
+    if (i < count) store_element(p->out, at + i, WATCHED(results[i], p->alarm));
   }
 }

@@ -106,15 +106,15 @@ INLINE ulong tile_descriptor(uint at) {
 // work-items. The descriptors pose as outputs so that their operand numbers do not depend on n.
 #define DEFINE_WGMMA(name, n)                                                             \
   INLINE void name(float* sums, ulong a, ulong w) {                                       \
-    asm volatile(HOPPER("wgmma.mma_async.sync.aligned.m64n" QUOTE(n) "k16.f32.f16.f16 {"  \
-                        CAT(SLOTS_FOR_, n) "}, %0, %1, 1, 1, 1, 0, 0;")                   \
+    asm volatile(HOPPER("wgmma.mma_async.sync.aligned.m64n" QUOTE(n) "k16.f32." HALF "."  \
+                        HALF " {" CAT(SLOTS_FOR_, n) "}, %0, %1, 1, 1, 1, 0, 0;")         \
                  : "+l"(a), "+l"(w), CAT(SUMS_FOR_, n)(sums));                            \
   }
 
 // Starts sums[64 x 64] += a[64 x 16] * b[16 x 64], with `a` in registers as mma takes it.
 INLINE void wgmma_by_rows(float* sums, uint4 a, ulong b) {
   uint first = a.s0;
-  asm volatile(HOPPER("wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" SLOTS_FOR_64
+  asm volatile(HOPPER("wgmma.mma_async.sync.aligned.m64n64k16.f32." HALF "." HALF " {" SLOTS_FOR_64
                       "}, {%0,%34,%35,%36}, %1, 1, 1, 1, 1;")
                : "+r"(first), "+l"(b), SUMS_FOR_64(sums)
                : "r"(a.s1), "r"(a.s2), "r"(a.s3));

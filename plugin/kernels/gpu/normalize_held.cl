@@ -5,7 +5,7 @@
   UNROLL for (int j = 0, i = get_local_id(0) % LANES * WIDTH; j < HELD; ++j, i += LANES * WIDTH)
 
 kernel void normalize_held(BUFFER(in), long in_stride, BUFFER(out), long rows, int length,
-                           float epsilon, EPILOGUE_PARAMETERS) {
+                           float epsilon, EPILOGUE_PARAMETERS ALARM_PARAMETER) {
   BEGIN_ROW(rows);
   real x[HELD];
   FOR_HELD(j, i) x[j] = LOAD_REAL(in, row * in_stride + min(i, length - WIDTH));
@@ -27,6 +27,6 @@ kernel void normalize_held(BUFFER(in), long in_stride, BUFFER(out), long rows, i
     x[j] = epilogue(x[j] * scale, residual, COLUMN_REAL(0, at), COLUMN_REAL(1, at), COLUMN_REAL(2, at));
   }
   FOR_HELD(j, i) {
-    if (i < length) STORE_REAL(out, row * length + i, x[j]);
+    if (i < length) STORE_REAL(out, row * length + i, WATCHED(x[j], ALARM));
   }
 }

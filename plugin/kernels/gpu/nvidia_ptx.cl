@@ -2,6 +2,13 @@
 
 #define LOCAL_ADDRESS(array) ((uint)(ulong)(array))
 
+// A half is an element of operand_TYPE.
+#if TYPE_IS(operand, bf16)
+#define HALF "bf16"
+#else
+#define HALF "f16"
+#endif
+
 // Starts a copy of 16 bytes, or of zeros where `valid` is false; `from` is then not read.
 INLINE void copy_async(uint to, global const void* from, bool valid) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
@@ -21,7 +28,7 @@ INLINE void commit_copies(void) { asm volatile("cp.async.commit_group;" ::: "mem
 #define WAIT_FOR_COPIES(pending) \
   asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")
 
-// Four 8 x 8 matrices of f16; lanes 8i to 8i + 7 give the addresses of the rows of matrix i.
+// Four 8 x 8 matrices of halves; lanes 8i to 8i + 7 give the addresses of the rows of matrix i.
 #define DEFINE_LOAD_MATRICES(name, modifier)                                                   \
   INLINE uint4 name(uint from) {                                                               \
     uint a, b, c, d;                                                                           \
@@ -38,16 +45,32 @@ DEFINE_LOAD_MATRICES(load_matrices_transposed, ".trans")
 // in c[0] and c[1], and of row l / 4 + 8 in c[2] and c[3].
 INLINE void mma(float* c, uint4 a, uint2 b) {
   asm volatile(
-      "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+      "mma.sync.aligned.m16n8k16.row.col.f32." HALF "." HALF ".f32 "
       "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
       : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
       : "r"(a.s0), "r"(a.s1), "r"(a.s2), "r"(a.s3), "r"(b.s0), "r"(b.s1));
 }
 
 INLINE uint pack_halves(float low, float high) {
+#ifdef REPLAY
+  return to_f16_pair((float2)(low, high));
+#else
   uint packed;
-  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(packed) : "f"(high), "f"(low));
+  asm("cvt.rn." HALF "x2.f32 %0, %1, %2;" : "=r"(packed) : "f"(high), "f"(low));
   return packed;
+#endif
+}
+
+// The cheap form of WATCHED, for halves that are packed already. `*seen` starts as zero, and gains
+// zero times each of them, which is NaN unless they are finite.
+INLINE void watch_halves(uint* seen, uint4 halves, bool wanted) {
+#if CHECKED && !defined(REPLAY)
+  asm("{.reg .pred p; .reg .b32 z; setp.ne.s32 p, %5, 0; mov.b32 z, 0; "
+      "@p fma.rn.f16x2 %0, %1, z, %0; @p fma.rn.f16x2 %0, %2, z, %0; "
+      "@p fma.rn.f16x2 %0, %3, z, %0; @p fma.rn.f16x2 %0, %4, z, %0;}"
+      : "+r"(*seen)
+      : "r"(halves.s0), "r"(halves.s1), "r"(halves.s2), "r"(halves.s3), "r"((int)wanted));
+#endif
 }
 
 // The value held by the lane whose number is this one's XOR `distance`.

@@ -14,7 +14,7 @@ enum {
   kLinkValues = 26,
   kWalkInputs = 4,
   kWalkRank = 4,
-  // The bits of an access, which says how a tensor of f16 or f32 is read or written.
+  // The bits of an access, which says how a tensor of halves or f32 is read or written.
   kIsF32 = 1,
   kIsWide = 2,  // eight elements lie side by side, aligned, and all or none are wanted
 };

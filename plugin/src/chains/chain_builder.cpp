@@ -5,6 +5,7 @@
 
 #include "chains/layer_links.hpp"
 #include "chains/walk_links.hpp"
+#include "lowering/overflow.hpp"
 #include "lowering/stage_builder.hpp"
 #include "lowering/step_merger.hpp"
 
@@ -28,8 +29,8 @@ std::optional<LinkCall> LinkForAny(const Lowering& lowering, const std::any& wor
 
 class ChainBuilder final : public StepMerger {
  public:
-  ChainBuilder(const runtime::DeviceInfo& device, bool dynamic)
-      : device_(device), dynamic_(dynamic) {}
+  ChainBuilder(const runtime::DeviceInfo& device, const CompileOptions& options)
+      : device_(device), options_(options) {}
 
   void Note(std::size_t step, const Lowering& lowering, const std::any& work) override {
     auto link = LinkForAny<GpuGemm, AttentionProblem, DepthwiseWork, PoolWork, ReduceWork,
@@ -57,7 +58,7 @@ class ChainBuilder final : public StepMerger {
   Program MakeProgram() const;
 
   const runtime::DeviceInfo& device_;
-  const bool dynamic_;
+  const CompileOptions& options_;
   std::vector<Candidate> offers_;
   std::vector<Kind> kinds_;
 };
@@ -97,10 +98,12 @@ Program ChainBuilder::MakeProgram() const {
   Program program = {.defines = fmt::format("#define WIDTH 8\n"
                                             "#define CONVOLUTION 1\n#define WORKERS {}\n",
                                             kChainWorkers),
-                     .files = {"common.cl", "math.cl", "nvidia_ptx.cl", "hopper_ptx.cl",
-                               "gemm_arguments.h", "attention_arguments.h", "chain_arguments.h",
-                               "gemm_problem.cl", "link_access.cl", "link.cl"},
+                     .files = {"common.cl", "math.cl", "overflow.cl", "nvidia_ptx.cl",
+                               "hopper_ptx.cl", "gemm_arguments.h", "attention_arguments.h",
+                               "chain_arguments.h", "gemm_problem.cl", "link_access.cl", "link.cl"},
                      .needs_sm90a = true};
+  program.defines += fmt::format("#define operand_TYPE {}\n", ToString(ChainHalf(options_)));
+  if (options_.ChecksOverflow()) program.defines += CheckingDefines();
   for (std::size_t number = 0; number < kinds_.size(); ++number) {
     const auto& [link, epilogues] = kinds_[number];
     std::string cases;
@@ -122,7 +125,7 @@ Merging ChainBuilder::Finish() {
   if (Runs(false).empty()) return {};
   Merging merging = {.entry = "chain", .state_bytes = sizeof(shared::ChainState)};
   // The program of a dynamic stage covers its large steps too: another shape may make them small.
-  for (const auto& [first, end] : Runs(!dynamic_)) {
+  for (const auto& [first, end] : Runs(!options_.dynamic)) {
     for (std::size_t i = first; i < end; ++i) offers_[i].refused = !Admit(offers_[i].link);
   }
   for (const auto& [first, end] : Runs(true)) {
@@ -137,7 +140,7 @@ Merging ChainBuilder::Finish() {
           .push_back({static_cast<std::uint32_t>(link.pieces), link.values});
     }
   }
-  if (dynamic_ ? !kinds_.empty() : !merging.runs.empty()) {
+  if (options_.dynamic ? !kinds_.empty() : !merging.runs.empty()) {
     merging.program = std::make_shared<const Program>(ForDevice(MakeProgram(), device_));
   }
   return merging;
@@ -150,7 +153,7 @@ std::unique_ptr<StepMerger> MakeBuilder(const runtime::DeviceInfo& device,
                        device.max_work_group_size >= kChainGroupSize;
   const bool is_allowed =
       options.merge_steps && options.allow_wgmma && options.fuse && options.forced_kernels.empty();
-  return is_able && is_allowed ? std::make_unique<ChainBuilder>(device, options.dynamic) : nullptr;
+  return is_able && is_allowed ? std::make_unique<ChainBuilder>(device, options) : nullptr;
 }
 
 const StepMerger::Factory kBuilder = StepMerger::factory = MakeBuilder;

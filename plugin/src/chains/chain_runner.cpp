@@ -19,7 +19,7 @@ struct Batch {
     std::size_t count = 0;
     for (const Argument& argument : launch.arguments) {
       const auto* address = std::get_if<Address>(&argument);
-      if (!address) continue;
+      if (!address || address->space == Space::kAlarm) continue;
       const Place place = places.Resolve(*address);
       auto* slot = std::ranges::find_if(with_these, [&](const runtime::Buffer* buffer) {
         return !buffer || buffer == place.buffer;
@@ -53,6 +53,12 @@ class ChainRunner final : public MergedLauncher {
     if (zeroed_buffer_ != state.id()) {
       queue_.Zero(state);
       zeroed_buffer_ = state.id();
+    }
+    if (stage.alarm) {
+      constexpr int kAlarmParameter = 2 + shared::kChainBuffers;
+      const Place alarm = places.Resolve({Space::kAlarm});
+      kernel.SetBuffer(kAlarmParameter, alarm.buffer);
+      kernel.SetBytes(kAlarmParameter + 1, &alarm.offset, sizeof alarm.offset);
     }
     const auto& chain = std::any_cast<const Chain&>(run.details);
     Batch batch;

@@ -7,9 +7,10 @@ namespace {
 
 constexpr std::int64_t kHalvesInALoad = 8;
 
-bool HasWideRows(const Tensor& tensor) {
-  return tensor.type == ElementType::f16 && tensor.shape.back() % kHalvesInALoad == 0 &&
-         tensor.RowsAlignTo(kHalvesInALoad) && HasSmallIndices(tensor);
+bool HasWideRows(const Lowering& lowering, const Tensor& tensor) {
+  return tensor.type == ChainHalf(lowering.options()) &&
+         tensor.shape.back() % kHalvesInALoad == 0 && tensor.RowsAlignTo(kHalvesInALoad) &&
+         HasSmallIndices(tensor);
 }
 
 /// A work-group does not overlap one piece with the next, so only short ones may take two rounds.
@@ -23,7 +24,7 @@ std::optional<LinkCall> WindowLink(const Lowering& lowering, const Tensor& in, c
   constexpr std::int64_t kTapsInFlight = 9;
   constexpr std::int64_t kMostRoundsOfLoads = 12;
   const std::int64_t channels = in.shape.back();
-  if (!HasWideRows(in) || out.type != in.type || !HasSmallIndices(out) ||
+  if (!HasWideRows(lowering, in) || out.type != in.type || !HasSmallIndices(out) ||
       channels > kMostChannels) {
     return std::nullopt;
   }
@@ -56,6 +57,7 @@ std::optional<LinkCall> LinkFor(const Lowering& lowering, const GpuGemm& gemm) {
   const bool wide_output = gemm.HasWideOutput();
   // Weights are loaded before the previous link has finished.
   if (!problem.w.constant) return std::nullopt;
+  if (problem.out.type != problem.precision) return std::nullopt;
   if (!wide_output && (problem.batch > 1 || problem.epilogue.residual)) return std::nullopt;
 
   const std::int64_t steps = CeilDiv(problem.k, kStep);
@@ -120,7 +122,7 @@ std::optional<LinkCall> LinkFor(const Lowering& lowering, const ReduceWork& work
   constexpr std::int64_t kLoadsInFlight = 8 * kChainWorkers;
   constexpr std::int64_t kMostRoundsOfLoads = 8;
   if (work.reduction != graph::ops::Reduction::kMean ||
-      !HasWideRows(*in.Reshaped({in.Count() / inner, inner})) || out.type != in.type) {
+      !HasWideRows(lowering, *in.Reshaped({in.Count() / inner, inner})) || out.type != in.type) {
     return std::nullopt;
   }
   const std::int64_t length = in.Count() / out.Count();
@@ -174,7 +176,8 @@ std::optional<LinkCall> LinkFor(const Lowering& lowering, const NormalizeWork& w
   const auto& [in, out, op, epilogue] = work;
   constexpr std::int64_t kLongestRow = 1024;
   const std::int64_t rows = in.shape[0], length = in.shape[1];
-  if (!HasWideRows(in) || length > kLongestRow || (out.type != in.type && epilogue.residual)) {
+  if (!HasWideRows(lowering, in) || length > kLongestRow ||
+      (out.type != in.type && (out.type != ElementType::f32 || epilogue.residual))) {
     return std::nullopt;
   }
   // A warp for each row, unless there are many and they are short.

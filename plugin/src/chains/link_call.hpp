@@ -10,6 +10,11 @@ namespace tonnage::plugin {
 /// The runs of loads that a worker may take in turn, in a link that is still small.
 inline constexpr std::int64_t kMostRepeats = 4;
 
+/// The one 16-bit type that a stage's chains read and write.
+inline ElementType ChainHalf(const CompileOptions& options) {
+  return options.precision == ElementType::bf16 ? ElementType::bf16 : ElementType::f16;
+}
+
 /// How a launch would run as a link of a chain, on the same tensors in the same order.
 struct LinkCall {
   /// `given` is the struct of chain_arguments.h that the kind reads.

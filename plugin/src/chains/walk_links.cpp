@@ -12,7 +12,10 @@ constexpr std::size_t kRank = shared::kWalkRank;
 constexpr std::size_t kMostInputs = shared::kWalkInputs;
 constexpr std::int64_t kLanes = 8;
 
-bool CanWalk(const Tensor& tensor) { return IsF32OrF16(tensor.type) && !NeedsWideIndices(tensor); }
+bool CanWalk(const Lowering& lowering, const Tensor& tensor) {
+  return (tensor.type == ElementType::f32 || tensor.type == ChainHalf(lowering.options())) &&
+         !NeedsWideIndices(tensor);
+}
 
 bool IsZero(const Tensor& tensor) {
   return IsScalarConstant(tensor) &&
@@ -69,7 +72,7 @@ std::optional<LinkCall> LinkFor(const Lowering& lowering, const MapWork& work) {
   const auto& [expression, operands, saturate, walk, tensors, strides] = work;
   const std::size_t inputs = tensors.size() - 1;
   if (!expression.IsReal() || walk.extents.size() > kRank || inputs > kMostInputs ||
-      !std::ranges::all_of(tensors, CanWalk)) {
+      !std::ranges::all_of(tensors, [&](const Tensor& each) { return CanWalk(lowering, each); })) {
     return std::nullopt;
   }
   WalkValues values(walk.extents);
@@ -92,14 +95,14 @@ std::optional<LinkCall> LinkFor(const Lowering& lowering, const MapWork& work) {
   link.kind = "MAP";
   link.label = expression.terms.size() == 1 ? "chain_copy" : "chain_map";
   link.epilogue = expression.Code(names, true) +
-                  (saturate ? "return saturate_to_f16(result);" : "return result;");
+                  (saturate ? "return SATURATED(operand, result, alarm);" : "return result;");
   return link;
 }
 
 std::optional<LinkCall> LinkFor(const Lowering& lowering, const PadWork& work) {
   const auto& [from, out, before, mode, fill] = work;
-  if (mode != graph::ops::PadMode::kConstant || !CanWalk(from) || !CanWalk(out) ||
-      from.Count() == 0 || (fill && !IsZero(*fill))) {
+  if (mode != graph::ops::PadMode::kConstant || !CanWalk(lowering, from) ||
+      !CanWalk(lowering, out) || from.Count() == 0 || (fill && !IsZero(*fill))) {
     return std::nullopt;
   }
   Shape extents, from_extents, from_strides, out_strides, offsets;

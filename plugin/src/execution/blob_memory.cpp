@@ -30,6 +30,10 @@ const runtime::Buffer* DeviceBufferOf(const Blob& blob) {
   return memory ? memory->buffer().get() : nullptr;
 }
 
+const runtime::Buffer* PinnedBufferOf(const Blob& blob) {
+  return IsPinned(blob) ? static_cast<const BufferMemory&>(*blob.memory()).buffer().get() : nullptr;
+}
+
 bool IsPinned(const Blob& blob) {
   const auto* memory = dynamic_cast<const BufferMemory*>(blob.memory().get());
   return memory && memory->buffer() &&

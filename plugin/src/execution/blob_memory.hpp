@@ -28,6 +28,8 @@ class BufferMemory final : public BlobMemory {
 
 /// The buffer of a device Blob, or null.
 const runtime::Buffer* DeviceBufferOf(const Blob& blob);
+/// The buffer of a Blob in pinned host memory, or null.
+const runtime::Buffer* PinnedBufferOf(const Blob& blob);
 bool IsPinned(const Blob& blob);
 
 }  // namespace tonnage::plugin

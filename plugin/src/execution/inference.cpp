@@ -3,6 +3,8 @@
 #include <cstring>
 #include <utility>
 
+#include "execution/alarm_watch.hpp"
+#include "execution/overflow_inquiry.hpp"
 #include "execution/port_transfers.hpp"
 #include "execution/stage_runner.hpp"
 
@@ -27,13 +29,18 @@ class Inference {
         stream_(lease.stream()),
         returning_(network.weights().returning()),
         cancelled_(cancelled),
+        alarm_(tensors, stream_),
         profiler_(network.plan().settings.count_performance) {}
 
   std::vector<ProfileInfo> Run() {
     try {
       PortTransfers& ports = ports_.emplace(network_, tensors_, stream_, staging_, profiler_);
       if (network_.plan().arrangement.rows) {
-        RunPartitions(ports);
+        // The host stages the next partition while a discrete GPU is at this one.
+        const bool overlaps = network_.plan().device().is_discrete && !profiler_.enabled();
+        RunPartitions(ports, overlaps);
+        // Only a partition that ran alone is still there to be inquired into.
+        if (alarm_.TakeRaised()) RunPartitions(ports, false);
       } else {
         RunStages(ports);
       }
@@ -52,17 +59,19 @@ class Inference {
     Shape shape;
   };
 
-  void RunPartitions(PortTransfers& ports) {
+  void RunPartitions(PortTransfers& ports, bool overlaps) {
     const Arrangement& arrangement = network_.plan().arrangement;
-    // The host stages the next partition while a discrete GPU is at this one.
-    const bool overlaps = network_.plan().device().is_discrete && !profiler_.enabled();
     runtime::Event running;
     for (std::int64_t row = 0; row < arrangement.batch; row += arrangement.rows) {
       const std::int64_t rows = std::min(arrangement.rows, arrangement.batch - row);
       stage_ = network_.stages().Find(StageCompiler::PartitionKey(rows));
       ports.SelectRows(row, arrangement.batch);
+      if (!overlaps) {
+        RunStage(ports);
+        continue;
+      }
       StartStage(ports);
-      if (!overlaps || row + rows == arrangement.batch) {
+      if (row + rows == arrangement.batch) {
         FinishStage(ports);
       } else if (const runtime::Event previous = std::exchange(running, stream_.queue.Mark())) {
         runtime::Await(previous);
@@ -101,6 +110,24 @@ class Inference {
   void RunStage(PortTransfers& ports) {
     StartStage(ports);
     FinishStage(ports);
+    if (alarm_.TakeRaised()) Inquire(ports);
+  }
+
+  /// Throws, or delivers the stage's outputs again, as they should be.
+  void Inquire(PortTransfers& ports) {
+    InquireIntoOverflow(network_, *stage_, stream_, [&](LoadedStagePtr replay) {
+      replay_ = std::move(replay);
+      Profiler untimed(false);
+      EnqueueStage(*replay_, stream_, staging_, nullptr, alarm_, untimed, cancelled_);
+      stream_.queue.Finish();
+    });
+    const StageNode& node = *stage_->node;
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i].kind == Binding::Kind::kPort)
+        ports.PlaceOutput(node.outputs[i].index, node.stage.outputs[i]);
+    }
+    ports.StartDownloads();
+    FinishStage(ports);
   }
 
   void StartStage(PortTransfers& ports) {
@@ -119,7 +146,7 @@ class Inference {
 
     network_.plan().settings.log.Trace("'{}' runs a stage of {} steps", network_.SourceModel().name,
                                        node.stage.steps.size());
-    EnqueueStage(*stage_, stream_, staging_, returning_, profiler_, cancelled_);
+    EnqueueStage(*stage_, stream_, staging_, returning_, alarm_, profiler_, cancelled_);
     ports.StartDownloads();
   }
 
@@ -207,11 +234,12 @@ class Inference {
   Stream& stream_;
   WeightReturn* const returning_;
   const std::atomic<bool>& cancelled_;
+  AlarmWatch alarm_;
   Profiler profiler_;
   runtime::Staging staging_;
   std::optional<PortTransfers> ports_;
 
-  LoadedStagePtr stage_;
+  LoadedStagePtr stage_, replay_;
   StageNodePtr previous_;
   std::vector<LoadedStagePtr> to_keep_;
   std::vector<NewValue> new_values_;

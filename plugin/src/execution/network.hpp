@@ -46,6 +46,7 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   runtime::Engine& engine() const { return engine_; }
   const runtime::AccountPtr& account() const { return owner_.account; }
   const NetworkPlan& plan() const { return plan_; }
+  Warnings& warnings() { return warnings_; }
   StageCache& stages() { return stages_; }
   WeightStore& weights() { return *weights_; }
   Dispatcher& dispatcher() { return dispatcher_; }

@@ -55,6 +55,7 @@ DeviceMemoryUsage UsageOf(const std::string& device) {
 std::vector<std::string> Capabilities(const runtime::DeviceInfo& device) {
   std::vector<std::string> capabilities = {"FP32", "EXPORT_IMPORT"};
   if (device.gains_from_f16) capabilities.emplace_back("FP16");
+  if (device.compute_capability >= 80) capabilities.emplace_back("BF16");
   if (device.has_f64) capabilities.emplace_back("FP64");
   if (device.has_usm) capabilities.emplace_back("GPU_USM_MEMORY");
   return capabilities;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <mutex>
 #include <unordered_map>
@@ -21,6 +22,8 @@ struct LoadedStage {
   StreamingSchedule schedule;
   ScratchLayout scratch;
   bool has_late_weights = false;
+  /// Whether an inquiry into an overflow has read all of Stage::narrowed, and found none there.
+  mutable std::atomic<bool> weights_fit_f16 = false;
 };
 
 using LoadedStagePtr = std::shared_ptr<const LoadedStage>;

@@ -5,6 +5,7 @@
 #include <deque>
 #include <utility>
 
+#include "execution/alarm_watch.hpp"
 #include "tonnage/error.hpp"
 #include "tonnage/interruption.hpp"
 
@@ -152,8 +153,10 @@ void ThrowIfCancelled(const std::atomic<bool>& cancelled) {
 }
 
 void EnqueueStage(const LoadedStage& stage, Stream& stream, runtime::Staging& staging,
-                  WeightReturn* returning, Profiler& profiler, const std::atomic<bool>& cancelled) {
+                  WeightReturn* returning, AlarmWatch& alarm, Profiler& profiler,
+                  const std::atomic<bool>& cancelled) {
   PlaceWeightsAndArena(stage, stream);
+  alarm.BeforeSteps(stage.node->stage);
   stream.places.NoteChanges(stage.node);
   WeightSender sender(stage, stream, staging, profiler);
   Pacer pacer(stream);
@@ -177,6 +180,7 @@ void EnqueueStage(const LoadedStage& stage, Stream& stream, runtime::Staging& st
                                         stream.places, profiler);
       }
       EnqueueStep(stage, i, stream, staging, profiler);
+      alarm.AfterStep(stage.node->stage, i);
       pacer.AfterStep(steps[i]);
     } catch (DeviceError& error) {
       error.layer = LayerOf(steps[i]).name;
@@ -186,6 +190,7 @@ void EnqueueStage(const LoadedStage& stage, Stream& stream, runtime::Staging& st
       throw;
     }
   }
+  alarm.AfterSteps();
 }
 
 }  // namespace tonnage::plugin

@@ -23,7 +23,8 @@ bool CanWriteRowsApart(const Node& node) {
 
 }  // namespace
 
-std::unordered_map<ValueId, ConcatPart> FindConcatParts(const graph::Graph& graph) {
+std::unordered_map<ValueId, ConcatPart> FindConcatParts(const graph::Graph& graph,
+                                                        const Holdings& holdings) {
   const GraphIndex index(graph);
   std::unordered_map<ValueId, ConcatPart> parts;
   std::vector<bool> is_built_in_place(graph.values.size());
@@ -42,7 +43,8 @@ std::unordered_map<ValueId, ConcatPart> FindConcatParts(const graph::Graph& grap
       const std::int64_t channels = index.ShapeOf(part)[1];
       const bool can_lie_there = is_built_in_place[part] || (producer && index.IsReadOnce(part) &&
                                                              CanWriteRowsApart(*producer));
-      if (can_lie_there && channels > 1 && first % kChannelMultiple == 0 &&
+      if (can_lie_there && holdings[part].type == holdings[whole].type && channels > 1 &&
+          first % kChannelMultiple == 0 &&
           parts.try_emplace(part, ConcatPart{whole, first}).second) {
         is_built_in_place[whole] = true;
       }

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "graph/graph.hpp"
+#include "passes/precision.hpp"
 
 namespace tonnage::plugin {
 
@@ -13,6 +14,7 @@ struct ConcatPart {
 
 /// The results of convolutions that can be written straight into a concatenation of channels,
 /// and the concatenations of those that can lie within a further one.
-std::unordered_map<graph::ValueId, ConcatPart> FindConcatParts(const graph::Graph& graph);
+std::unordered_map<graph::ValueId, ConcatPart> FindConcatParts(const graph::Graph& graph,
+                                                               const Holdings& holdings);
 
 }  // namespace tonnage::plugin

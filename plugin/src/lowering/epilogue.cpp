@@ -27,6 +27,7 @@ void Epilogue::AddTo(KernelCall& call, const Tensor& out, std::int64_t column_mu
     table = Tensor::Of(Constant::Apply(graph::ops::Concat{0}, padded).value());
   }
   call.Include("math.cl")
+      .MayOverflow(out)
       .Include("epilogue.cl")
       .Define("EPILOGUE_CODE", code)
       .Define("EPILOGUE_COLUMNS", static_cast<std::int64_t>(columns.size()))

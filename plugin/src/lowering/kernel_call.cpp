@@ -108,6 +108,11 @@ KernelCall& KernelCall::Fallback(KernelCall call) {
   return *this;
 }
 
+KernelCall& KernelCall::MayOverflow(const Tensor& out) {
+  may_overflow_ = out.type == ElementType::f16;
+  return Include("overflow.cl");
+}
+
 KernelCall& KernelCall::Slow(bool is_slow) {
   is_slow_ = is_slow;
   return *this;

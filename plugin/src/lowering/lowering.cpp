@@ -63,8 +63,8 @@ std::int64_t Lowering::Tuned(std::string_view name, std::int64_t fallback, std::
 int Lowering::VectorWidth(std::initializer_list<Tensor> tensors) const {
   int width = 4;
   for (const Tensor& tensor : tensors) {
-    if (!IsF32OrF16(tensor.type)) return 1;
-    if (tensor.type == ElementType::f16) width = 8;
+    if (!IsRealType(tensor.type)) return 1;
+    if (IsHalf(tensor.type)) width = 8;
   }
   if (!GpuShaped()) {
     return std::bit_floor<unsigned>(
@@ -104,11 +104,18 @@ const graph::TensorType& Lowering::OutputType(int index) const {
 
 bool Lowering::IsGraphOutput(int index) const { return graph_outputs_[node_.outputs.at(index)]; }
 
+ElementType Lowering::ProductType() const { return stage_.holdings()[node_.outputs[0]].type; }
+
+ElementType Lowering::StorageType() const {
+  return IsGraphOutput() ? OutputType().type : ProductType();
+}
+
 ElementType Lowering::StorageType(const Tensor& source) const {
-  const ElementType declared = OutputType().type;
-  const bool follows = IsF32OrF16(declared) && source.type == options().precision;
-  // A scalar saves nothing in f16, and is often a scale too small for it.
-  return follows && !IsGraphOutput() && OutputType().Rank() > 0 ? source.type : declared;
+  return IsNarrowed() && source.type != StorageType() ? ElementType::f32 : StorageType();
+}
+
+bool Lowering::IsNarrowed() const {
+  return !IsGraphOutput() && stage_.holdings()[node_.outputs[0]].is_narrowed;
 }
 
 Tensor Lowering::Allocate(ElementType type, const Shape& shape, const Axes& order) {
@@ -132,6 +139,9 @@ std::optional<Constant> Lowering::Converted(const Tensor& tensor, ElementType ty
     return std::nullopt;
   }
   if (tensor.type == type) return tensor.constant;
+  if (type == ElementType::f16 && tensor.type == ElementType::f32) {
+    stage_.NoteNarrowed(*tensor.constant);
+  }
   return Constant::Apply(graph::ops::Elementwise{graph::ops::Function::kConvert, type},
                          {*tensor.constant});
 }
@@ -179,7 +189,7 @@ Tensor Lowering::ZeroPadded(const Tensor& tensor, ElementType type, const Shape&
 }
 
 void Lowering::Copy(const Tensor& from, const Tensor& to) {
-  const bool narrows = from.type == ElementType::f32 && to.type == ElementType::f16;
+  const bool narrows = IsRealType(from.type) && IsHalf(to.type) && from.type != to.type;
   LaunchMap(*this, Expression::Identity(from.type), {from}, to, narrows);
 }
 

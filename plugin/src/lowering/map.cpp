@@ -15,7 +15,7 @@ int MapWidth(const Lowering& lowering, const Walk& walk, const std::vector<Tenso
     const int width = lowering.VectorWidth({});
     return walk.extents[0] * 2 < width && !lowering.options().dynamic ? 1 : width;
   }
-  const int width = tensors.back().type == ElementType::f16 ? 8 : 4;
+  const int width = IsHalf(tensors.back().type) ? 8 : 4;
   const auto aligned = [&](std::int64_t elements) { return elements % width == 0; };
   for (int t = 0; t < tensors.size(); ++t) {
     if (strides[t][0] != 1) continue;
@@ -41,22 +41,26 @@ std::string_view AddScalar(KernelCall& call, const graph::Constant& constant) {
 
 }  // namespace
 
-void LaunchMap(Lowering& lowering, const Expression& expression,
-               const std::vector<Tensor>& operands, const Tensor& out, bool saturate) {
-  if (out.Count() == 0) return;
-  KernelCall call("map.cl", "map");
-  std::vector<Tensor> tensors;
-  std::vector<std::string> names;
-  std::string scalar_parameters;
+MapInputs::MapInputs(KernelCall& call, const std::vector<Tensor>& operands, const Shape& shape) {
+  std::string scalar_parameters, buffers;
   for (const Tensor& operand : operands) {
     if (IsScalarConstant(operand)) {
       names.push_back(fmt::format("scalar{}", names.size()));
       scalar_parameters += fmt::format("{} {}, ", AddScalar(call, *operand.constant), names.back());
     } else {
       names.push_back(fmt::format("in{}_value", tensors.size()));
-      tensors.push_back(operand.BroadcastTo(out.shape));
+      buffers += fmt::format("X(in{}) ", tensors.size());
+      tensors.push_back(operand.BroadcastTo(shape));
     }
   }
+  call.Define("SCALAR_PARAMETERS", scalar_parameters).Define("FOR_INPUTS(X)", buffers);
+}
+
+void LaunchMap(Lowering& lowering, const Expression& expression,
+               const std::vector<Tensor>& operands, const Tensor& out, bool saturate) {
+  if (out.Count() == 0) return;
+  KernelCall call("map.cl", "map");
+  auto [tensors, names] = MapInputs(call, operands, out.shape);
   tensors.push_back(out);
 
   std::vector<Shape> strides;
@@ -64,23 +68,21 @@ void LaunchMap(Lowering& lowering, const Expression& expression,
   const bool has_gaps = !lowering.GpuShaped() && ArrangeForCpu(lowering, walk, strides);
   // Gathering lanes costs more than a short expression gains from vectors.
   const bool is_scalar = has_gaps && expression.terms.size() <= kShortExpression;
-  std::string inputs;
   for (int t = 0; t < tensors.size(); ++t) {
     const bool is_output = t + 1 == tensors.size();
     const std::string name = is_output ? "out" : fmt::format("in{}", t);
-    if (!is_output) inputs += fmt::format("X({}) ", name);
     walk.AddAxes(call.Buffer(name, tensors[t]), strides[t]);
   }
-  const bool is_real = expression.IsReal() && IsF32OrF16(out.type);
+  const bool is_real = expression.IsReal() && IsRealType(out.type);
   const int width = is_real && !is_scalar ? MapWidth(lowering, walk, tensors, strides) : 1;
-  walk.AddTo(call.Include("math.cl"), lowering, width);
+  walk.AddTo(call.Include("math.cl").Include("overflow.cl"), lowering, width);
+  if (saturate) call.MayOverflow(out);
   for (const auto& term : expression.terms) {
     if (term.type == ElementType::f64) call.Define("USES_F64", 1);
   }
-  call.Define("SCALAR_PARAMETERS", scalar_parameters)
-      .Define("FOR_INPUTS(X)", inputs)
-      .Define("EXPRESSION", expression.Code(names, is_real))
+  call.Define("EXPRESSION", expression.Code(names, is_real))
       .Define("SATURATE", saturate)
+      .Define("COPIES", expression.terms.size() == 1)
       .Label(expression.terms.size() == 1 ? "copy" : "map");
   const MapWork work = {expression, operands, saturate, walk, tensors, strides};
   lowering.Launch(call, &work);

@@ -20,14 +20,16 @@ void LaunchPad(Lowering& lowering, const Tensor& from, const Tensor& out, const 
   const Walk walk = {reversed(out.shape), NeedsWideIndices(from) || NeedsWideIndices(out)};
   // The lanes are loaded one by one, so a vector pays only for a GPU's stores.
   int width = 1;
-  if (lowering.GpuShaped() && IsF32OrF16(from.type) && IsF32OrF16(out.type)) {
+  if (lowering.GpuShaped() && IsRealType(from.type) && IsRealType(out.type)) {
     width = std::max(lowering.VectorWidth({out}), out.shape.back() % 4 == 0 ? 4 : 1);
   }
   Shape from_extents = reversed(from.shape);
   from_extents.resize(walk.Rank(), 1);
 
   KernelCall call("pad.cl", "pad");
-  call.Define("MODE", static_cast<int>(mode))
+  if (from.type == ElementType::f32) call.MayOverflow(out);
+  call.Include("overflow.cl")
+      .Define("MODE", static_cast<int>(mode))
       .Define("HAS_FILL", fill.has_value())
       .Buffer("fill", fill.value_or(out))
       .Buffer("in", from);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "lowering/overflow.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
@@ -81,6 +82,7 @@ std::optional<Tensor> StageBuilder::AddOutput(const graph::TensorType& type, con
   const Address address = {Space::kOutput, static_cast<int>(stage_.outputs.size())};
   stage_.outputs.push_back(type);
   Tensor output = AddStorage(type.type, type.shape, {.address = address});
+  output_storages_.push_back(output.storage);
   if (Place(value, output)) return std::nullopt;
   return output;
 }
@@ -153,7 +155,11 @@ std::shared_ptr<const Program> StageBuilder::Intern(Program program) {
 }
 
 Launch StageBuilder::MakeLaunch(const KernelCall& call) {
-  Launch launch = {.program = Intern(call.program_), .entry = call.entry_};
+  const bool is_checked = call.may_overflow_ && options_.ChecksOverflow();
+  Program program = call.program_;
+  if (is_checked) program.defines += CheckingDefines();
+  Launch launch = {
+      .program = Intern(std::move(program)), .entry = call.entry_, .is_checked = is_checked};
   auto groups = call.groups_;
   auto group_size = call.group_size_;
   if (call.items_) {
@@ -178,6 +184,7 @@ Launch StageBuilder::MakeLaunch(const KernelCall& call) {
     }
     launch.arguments.emplace_back(AddressOf(*tensor));
   }
+  if (is_checked) launch.arguments.emplace_back(Address{Space::kAlarm});
   if (call.fallback_) {
     launch.fallback = std::make_shared<const Launch>(MakeLaunch(*call.fallback_));
     launch.fallback_kernel = call.fallback_->label_;
@@ -215,10 +222,39 @@ std::optional<std::size_t> StageBuilder::Emit(const KernelCall& call) {
   return stage_.steps.size() - 1;
 }
 
+void StageBuilder::NoteNarrowed(const graph::Constant& constant) {
+  if (options_.ChecksOverflow()) stage_.narrowed.push_back({constant, layer_});
+}
+
+std::optional<OverflowAlarm> StageBuilder::PlaceAlarm() {
+  const std::vector<std::size_t> checked = CheckedSteps(stage_);
+  // NVIDIA's kernels can write to the host's memory, which then learns of an overflow for nothing.
+  // A merged launch takes an alarm whatever its steps are.
+  if (device_.compute_capability && options_.ChecksOverflow() &&
+      (!checked.empty() || stage_.merging.program)) {
+    return OverflowAlarm{{Space::kAlarm}};
+  }
+  if (checked.empty()) return std::nullopt;
+
+  // An output's memory is idle until it is written, so there the alarm adds nothing to a budget.
+  const int last = static_cast<int>(checked.back());
+  for (const int output : output_storages_) {
+    if (storages_[output].first_step > last && storages_[output].size >= sizeof kAlarmRaised) {
+      return OverflowAlarm{{Space::kArena, output}, checked.back()};
+    }
+  }
+  const int own = Allocate(ElementType::u32, {}, true).storage;
+  storages_.Use(own, static_cast<int>(checked.front()));
+  storages_.Use(own, last);
+  return OverflowAlarm{{Space::kArena, own}, checked.back()};
+}
+
 Stage StageBuilder::Finish() {
   stage_.dynamic = options_.dynamic;
   if (merger_) stage_.merging = merger_->Finish();
+  stage_.alarm = PlaceAlarm();
   storages_.Plan(device_.max_allocation, options_, stage_);
+  if (stage_.alarm) ResolveAddress(stage_.alarm->address, storages_);
   for (Step& step : stage_.steps) {
     if (auto* upload = std::get_if<Upload>(&step.action)) {
       ResolveAddress(upload->to, storages_);

@@ -5,6 +5,7 @@
 #include "lowering/kernel_call.hpp"
 #include "lowering/step_merger.hpp"
 #include "lowering/storage.hpp"
+#include "passes/precision.hpp"
 
 namespace tonnage::plugin {
 
@@ -14,13 +15,16 @@ Program ForDevice(Program program, const runtime::DeviceInfo& device);
 /// Collects the launches of a stage and the memory that they use.
 class StageBuilder {
  public:
-  StageBuilder(const runtime::DeviceInfo& device, const CompileOptions& options)
+  StageBuilder(const runtime::DeviceInfo& device, const CompileOptions& options,
+               const Holdings& holdings)
       : device_(device),
         options_(options),
+        holdings_(holdings),
         merger_(StepMerger::factory ? StepMerger::factory(device, options) : nullptr) {}
 
   const runtime::DeviceInfo& device() const { return device_; }
   const CompileOptions& options() const { return options_; }
+  const Holdings& holdings() const { return holdings_; }
   StepMerger* merger() const { return merger_.get(); }
   std::int64_t Tuned(std::string_view name, std::int64_t fallback, std::int64_t low,
                      std::int64_t high) const;
@@ -39,6 +43,9 @@ class StageBuilder {
   /// Moves the storage of `from` to where `to` is, if their layouts allow it.
   bool Place(const Tensor& from, const Tensor& to);
 
+  /// Says that the present layer holds this constant in f16.
+  void NoteNarrowed(const graph::Constant& constant);
+
   Stage Finish();
 
  private:
@@ -48,15 +55,18 @@ class StageBuilder {
   Address AddressOfConstant(const Tensor& tensor);
   Launch MakeLaunch(const KernelCall& call);
   std::shared_ptr<const Program> Intern(Program program);
+  std::optional<OverflowAlarm> PlaceAlarm();
 
   const runtime::DeviceInfo& device_;
   const CompileOptions& options_;
+  const Holdings& holdings_;
   const std::unique_ptr<StepMerger> merger_;
   std::shared_ptr<const graph::Layer> layer_;
 
   /// Until Finish, the index of an arena address is that of a storage.
   Stage stage_;
   StorageTable storages_;
+  std::vector<int> output_storages_;
   std::vector<Tensor> last_arguments_;
   std::unordered_map<std::uint64_t, Address> constants_;
   std::unordered_map<std::uint64_t, std::shared_ptr<const Program>> programs_;

@@ -3,6 +3,7 @@
 
 #include "graph/ops/indexing.hpp"
 #include "lowering/lowering.hpp"
+#include "passes/precision_rule.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -45,6 +46,7 @@ void LowerAccumulate(Lowering& lowering, const graph::ops::Accumulate& op) {
 }
 
 const Lowers<graph::ops::Accumulate> kAccumulate(LowerAccumulate);
+const Rounds<graph::ops::Accumulate> kAccumulateRule({Yield::kDeclared, Use::kSummed});
 
 }  // namespace
 }  // namespace tonnage::plugin

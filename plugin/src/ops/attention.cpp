@@ -1,6 +1,7 @@
 #include "ops/attention.hpp"
 
 #include "passes/fused_ops.hpp"
+#include "passes/precision_rule.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -36,6 +37,7 @@ void LowerReference(Lowering& lowering, const AttentionProblem& problem) {
 }
 
 const Lowers<Attention> kAttention(LowerAttention);
+const Rounds<Attention> kAttentionRule({Yield::kProduct, Use::kMultiplied, 3});
 const AttentionImplementation kReference(
     "reference", [](const Lowering&, const AttentionProblem&) { return kReferencePriority; },
     LowerReference);

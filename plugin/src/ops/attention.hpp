@@ -11,10 +11,10 @@ struct AttentionProblem {
     return 2 * q.shape[0] * q.shape[1] * q.shape[2] * k.shape[2] * (q.shape[3] + v.shape[3]);
   }
 
-  /// [batch, heads, tokens, size], all f32 or all f16, with the last axis contiguous. Other strides
+  /// [batch, heads, tokens, size], all of one type, with the last axis contiguous. Other strides
   /// are free, and may be zero in k and v.
   Tensor q, k, v, out;
-  /// [batch, heads, queries, keys] in f32 or f16, with any strides; zero where it broadcasts.
+  /// [batch, heads, queries, keys] in any float type, with any strides; zero where it broadcasts.
   std::optional<Tensor> mask;
   float scale = 1;
 };

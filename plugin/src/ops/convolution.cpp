@@ -3,7 +3,6 @@
 #include "graph/ops.hpp"
 #include "ops/direct_product.hpp"
 #include "ops/gemm.hpp"
-#include "passes/expression.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -17,9 +16,9 @@ struct Operands {
 };
 
 Operands PrepareOperands(Lowering& lowering) {
-  const auto& [declared, shape] = lowering.OutputType();
+  const Shape& shape = lowering.OutputType().shape;
   const Axes order = OrderWithLast(static_cast<int>(shape.size()), 1);
-  const ElementType type = IsF32OrF16(declared) ? lowering.options().precision : declared;
+  const ElementType type = lowering.ProductType();
   const auto destination = lowering.Destination();
   const Tensor out =
       destination ? destination->Permuted(order) : lowering.Allocate(type, Permute(shape, order));
@@ -103,8 +102,8 @@ GemmProblem AsGemm(Lowering& lowering, const Operands& operands, const Tensor& w
 void LowerConvolution(Lowering& lowering, const ops::Convolution& op) {
   const Operands operands = PrepareOperands(lowering);
   const Tensor w = WeightsByGroup(lowering, op.groups, 2);
-  if (IsF32OrF16(operands.out.type) && op.window.strides.size() <= 2 && operands.in.Count() > 0) {
-    GemmImplementation::LowerBest(lowering, AsGemm(lowering, operands, w, op.window));
+  if (HasFastKernels(lowering) && op.window.strides.size() <= 2 && operands.in.Count() > 0) {
+    LowerGemm(lowering, AsGemm(lowering, operands, w, op.window));
   } else {
     LowerDirectly(lowering, operands, w, op.window, false);
   }
@@ -119,6 +118,8 @@ void LowerTransposedConvolution(Lowering& lowering, const ops::TransposedConvolu
 
 const Lowers<ops::Convolution> kConvolution(LowerConvolution);
 const Lowers<ops::TransposedConvolution> kTransposedConvolution(LowerTransposedConvolution);
+const Rounds<ops::Convolution> kConvolutionRule(kProductRule);
+const Rounds<ops::TransposedConvolution> kTransposedConvolutionRule(kProductRule);
 
 }  // namespace
 }  // namespace tonnage::plugin

@@ -27,7 +27,7 @@ TileChoice ChooseGpuTile(const Lowering& lowering, const GemmProblem& problem, i
   const std::int64_t length = dynamic ? 64 : conv.output[1];
   const std::int64_t lines = dynamic ? 64 : problem.m / length;
   const std::string shape = fmt::format("{}x{}x{}x{}by{}{}", lines, length, problem.batch,
-                                        problem.k, conv.strides[1], ToString(problem.out.type));
+                                        problem.k, conv.strides[1], ToString(problem.precision));
   return {lowering, "depthwise", shape, [&](const Sizes& sizes) {
             const std::int64_t tile = sizes.at("tile"), group = sizes.at("group");
             const std::int64_t items = lines * CeilDiv(length, tile) * (problem.batch / width);
@@ -43,7 +43,7 @@ TileChoice ChooseGpuTile(const Lowering& lowering, const GemmProblem& problem, i
 void LowerDepthwise(Lowering& lowering, const GemmProblem& problem) {
   const ConvGeometry& conv = *problem.conv;
   const std::int64_t channels = problem.batch;
-  const Tensor in = lowering.Dense(problem.a, problem.out.type);
+  const Tensor in = lowering.Dense(problem.a, problem.precision);
   const int width = lowering.VectorWidth({in});
   const Tensor taps = lowering.Reshaped(problem.w, {channels, problem.k}).Permuted({1, 0});
   const Tensor w =

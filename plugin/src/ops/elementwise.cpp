@@ -15,29 +15,14 @@ Axes ResultOrder(const Lowering& lowering, const std::vector<Tensor>& operands) 
   return leader->BroadcastTo(shape).MemoryOrder();
 }
 
-/// A model's own conversions are honoured. Otherwise the inference precision carries on.
-ElementType ResultType(const Lowering& lowering, const Expression& expression,
-                       const std::vector<Tensor>& operands) {
-  const Expression::Term& last = expression.terms.back();
-  ElementType type = last.type;
-  if (last.function == graph::ops::Function::kConvert) return type;
-  for (int i = 0; i < operands.size(); ++i) {
-    if (type == last.type && lowering.InputType(i).type == last.type && !operands[i].constant) {
-      type = lowering.StorageType(operands[i]);
-    }
-  }
-  return type;
-}
-
 void LowerExpression(Lowering& lowering, const Expression& expression) {
   std::vector<Tensor> operands;
   operands.reserve(lowering.InputCount());
   for (int i = 0; i < lowering.InputCount(); ++i) operands.push_back(lowering.View(i));
   const graph::TensorType& declared = lowering.OutputType();
-  const Tensor out = lowering.Allocate(ResultType(lowering, expression, operands), declared.shape,
-                                       ResultOrder(lowering, operands));
-  const bool is_lowered = out.type == ElementType::f16 && declared.type == ElementType::f32;
-  LaunchMap(lowering, expression, operands, out, is_lowered);
+  const Tensor out =
+      lowering.Allocate(lowering.StorageType(), declared.shape, ResultOrder(lowering, operands));
+  LaunchMap(lowering, expression, operands, out, lowering.IsNarrowed());
   for (const Tensor& operand : operands) lowering.AllowInPlace(out, operand);
   lowering.SetOutput(0, out);
 }

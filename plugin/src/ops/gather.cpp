@@ -1,6 +1,7 @@
 #include "ops/gather.hpp"
 
 #include "graph/ops.hpp"
+#include "passes/precision_rule.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -20,10 +21,8 @@ void LowerGather(Lowering& lowering, const graph::ops::Gather& op) {
     }
   }
 
-  // An embedding table is a weight like any other, and is kept in the inference precision.
-  const bool is_table = view.constant && view.type == ElementType::f32 && view.Rank() == 2 &&
-                        view.Count() >= (1 << 16);
-  const Tensor data = lowering.Dense(view, is_table ? lowering.options().precision : view.type);
+  const bool is_table = view.constant && view.type == ElementType::f32;
+  const Tensor data = lowering.Dense(view, is_table ? lowering.ProductType() : view.type);
   const bool is_packed = BitWidth(data.type) == 4;
   const Tensor out =
       lowering.Allocate(is_packed ? ElementType::i8 : lowering.StorageType(data), shape);
@@ -32,6 +31,7 @@ void LowerGather(Lowering& lowering, const graph::ops::Gather& op) {
 }
 
 const Lowers<graph::ops::Gather> kGather(LowerGather);
+const Rounds<graph::ops::Gather> kGatherRule({Yield::kLookup, Use::kMoved});
 
 }  // namespace
 

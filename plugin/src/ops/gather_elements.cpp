@@ -1,5 +1,6 @@
 #include "graph/ops/indexing.hpp"
 #include "lowering/lowering.hpp"
+#include "passes/precision_rule.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -23,6 +24,7 @@ void LowerGatherElements(Lowering& lowering, const graph::ops::GatherElements& o
 }
 
 const Lowers<graph::ops::GatherElements> kGatherElements(LowerGatherElements);
+const Rounds<graph::ops::GatherElements> kGatherElementsRule({Yield::kSame, Use::kMoved});
 
 }  // namespace
 }  // namespace tonnage::plugin

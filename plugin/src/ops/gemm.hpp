@@ -2,6 +2,7 @@
 
 #include "lowering/epilogue.hpp"
 #include "lowering/implementation.hpp"
+#include "passes/precision_rule.hpp"
 
 namespace tonnage::plugin {
 
@@ -27,9 +28,10 @@ struct GemmProblem {
 
   Tensor a;  ///< [batch, m, k], or in a convolution [images, height, width, groups * channels]
   Tensor w;  ///< [batch or 1, n, k], or in a convolution [groups, n, ky, kx, channels]
-  /// [batch, m, n] in f32 or f16, which is also the precision to multiply in. Its rows are
-  /// contiguous. They lie apart in a grouped convolution, and in a part of a concatenation.
+  /// [batch, m, n] in `precision` or in f32. Its rows are contiguous. They lie apart in a grouped
+  /// convolution, and in a part of a concatenation.
   Tensor out;
+  ElementType precision = ElementType::f32;  ///< of the operands, as they are multiplied
 
   Epilogue epilogue;
   /// The epilogue's column for (b, n) is b * column_batch_stride + n.
@@ -47,6 +49,15 @@ inline bool IsTinyMatrix(std::int64_t n, std::int64_t k) { return n < 4 || n * k
 std::optional<Tensor> DecompressionOf(const Lowering& lowering);
 
 using GemmImplementation = Implementation<GemmProblem>;
+
+inline constexpr PrecisionRule kProductRule = {Yield::kProduct, Use::kMultiplied, 2};
+
+/// Whether the product being lowered runs in the inference precision. Others take the reference
+/// kernel, in their own type.
+bool HasFastKernels(const Lowering& lowering);
+
+/// Lowers it in the inference precision, on the best implementation.
+void LowerGemm(Lowering& lowering, GemmProblem problem);
 
 /// A layout of weights: [batch][n / panel_n][k / panel_k][panel_n][panel_k], padded with zeros.
 /// It may depend on n, k and the device but never on m, since all shapes share the weights.

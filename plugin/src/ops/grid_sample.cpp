@@ -1,5 +1,6 @@
 #include "graph/ops/sampling.hpp"
 #include "lowering/lowering.hpp"
+#include "passes/precision_rule.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -32,6 +33,7 @@ void LowerGridSample(Lowering& lowering, const graph::ops::GridSample& op) {
 }
 
 const Lowers<graph::ops::GridSample> kGridSample(LowerGridSample);
+const Rounds<graph::ops::GridSample> kGridSampleRule({Yield::kDeclared, Use::kBlended});
 
 }  // namespace
 }  // namespace tonnage::plugin

@@ -4,7 +4,7 @@
 #include "graph/ops.hpp"
 #include "ops/direct_product.hpp"
 #include "ops/gemm.hpp"
-#include "passes/expression.hpp"
+#include "passes/fused_ops.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -26,7 +26,6 @@ void LowerMatMul(Lowering& lowering, const graph::ops::MatMul& op) {
   const Axes order = reorders ? RowOrder(lowering.View(0)) : Axes();
   const Tensor a = lowering.View(0).Permuted(order);
   const Shape shape = reorders ? Permute(product.shape, order) : product.shape;
-  const ElementType declared = product.type;
   GemmProblem problem = {.batch = ElementCount({shape.begin(), shape.end() - 2}),
                          .m = shape[rank - 2],
                          .n = shape[rank - 1],
@@ -46,12 +45,10 @@ void LowerMatMul(Lowering& lowering, const graph::ops::MatMul& op) {
   }
   problem.a = stacked(a, {problem.batch, problem.m, problem.k});
 
-  const bool is_real = IsF32OrF16(declared);
-  problem.out = lowering.Allocate(is_real ? lowering.options().precision : declared,
-                                  {problem.batch, problem.m, problem.n});
+  problem.out = lowering.Allocate(lowering.ProductType(), {problem.batch, problem.m, problem.n});
   problem.epilogue = EpilogueOf(lowering, problem.out, order);
-  if (is_real && problem.k > 0) {
-    GemmImplementation::LowerBest(lowering, problem);
+  if (HasFastKernels(lowering) && problem.k > 0) {
+    LowerGemm(lowering, problem);
   } else {
     LaunchDirectProduct(lowering, {problem.a, problem.w, problem.out, {}, false, problem.epilogue});
   }
@@ -61,6 +58,8 @@ void LowerMatMul(Lowering& lowering, const graph::ops::MatMul& op) {
 }
 
 const Lowers<graph::ops::MatMul> kMatMul(LowerMatMul);
+const Rounds<graph::ops::MatMul> kMatMulRule(kProductRule);
+const Rounds<Compressed> kCompressedRule(kProductRule);
 
 }  // namespace
 }  // namespace tonnage::plugin

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lowering/pad.hpp"
+#include "passes/precision_rule.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -63,7 +64,7 @@ void LowerConcat(Lowering& lowering, const ops::Concat& op) {
   const Tensor& leader =
       lowering.View(std::ranges::max(IdentityOrder(lowering.InputCount()), {}, weight));
   const Tensor out = lowering.Destination().value_or(
-      lowering.Allocate(lowering.StorageType(leader), lowering.OutputType().shape,
+      lowering.Allocate(lowering.StorageType(), lowering.OutputType().shape,
                         lowering.IsGraphOutput() ? Axes() : leader.MemoryOrder()));
   std::int64_t start = 0;
   for (int i = 0; i < lowering.InputCount(); ++i) {
@@ -98,6 +99,14 @@ const Lowers<ops::Slice> kSlice(LowerSlice);
 const Lowers<ops::Concat> kConcat(LowerConcat);
 const Lowers<ops::Pad> kPad(LowerPad);
 const Lowers<ops::Iota> kIota(LowerIota);
+
+constexpr PrecisionRule kView = {Yield::kSame, Use::kMoved};
+const Rounds<ops::Reshape> kReshapeRule(kView);
+const Rounds<ops::Transpose> kTransposeRule(kView);
+const Rounds<ops::Expand> kExpandRule(kView);
+const Rounds<ops::Slice> kSliceRule(kView);
+const Rounds<ops::Concat> kConcatRule({Yield::kSame, Use::kMoved, PrecisionRule::kAllInputs});
+const Rounds<ops::Pad> kPadRule({Yield::kSame, Use::kMoved, 2});
 
 }  // namespace
 }  // namespace tonnage::plugin

@@ -86,6 +86,7 @@ Tensor PackAndWiden(Lowering& lowering, const Tensor& levels, const Tensor& deco
   const std::int64_t padded_channels = RoundUp(channels, packing.channel_multiple);
   const std::int64_t width = std::gcd(packing.panel_k, packing.channel_multiple);
   lowering.Launch(KernelCall("widen_weights.cl", "widen_weights")
+                      .MayOverflow(out)
                       .Define("WIDTH", width)
                       .Define("PANEL_K", packing.panel_k)
                       .Define("SWIZZLED_CHUNK", packing.swizzle ? ChunkLength(packing) : 0)

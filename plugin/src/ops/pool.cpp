@@ -3,6 +3,7 @@
 #include "graph/ops.hpp"
 #include "lowering/lowering.hpp"
 #include "ops/work.hpp"
+#include "passes/precision_rule.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -51,7 +52,14 @@ void LowerPool(Lowering& lowering, const graph::ops::Pool& op) {
   lowering.Launch(call.Int(channels).Int(items).Items(items), &work);
 }
 
+PrecisionRule RuleOfPool(const graph::ops::Pool& op) {
+  using enum graph::ops::Pooling;
+  const bool is_max = op.pooling == kMax || op.pooling == kMaxWithIndices;
+  return {Yield::kSame, is_max ? Use::kBlended : Use::kSummed};
+}
+
 const Lowers<graph::ops::Pool> kPool(LowerPool);
+const Rounds<graph::ops::Pool> kPoolRule(RuleOfPool);
 
 }  // namespace
 }  // namespace tonnage::plugin

@@ -1,6 +1,7 @@
 #include "graph/ops/pool_bins.hpp"
 
 #include "lowering/lowering.hpp"
+#include "passes/precision_rule.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -28,6 +29,7 @@ void LowerPoolBins(Lowering& lowering, const graph::ops::PoolBins& op) {
 }
 
 const Lowers<graph::ops::PoolBins> kPoolBins(LowerPoolBins);
+const Rounds<graph::ops::PoolBins> kPoolBinsRule({Yield::kSame, Use::kSummed});
 
 }  // namespace
 }  // namespace tonnage::plugin

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lowering/lowering.hpp"
+#include "passes/precision_rule.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
@@ -56,6 +57,7 @@ void LowerRecurrence(Lowering& lowering, const Recurrence& op) {
 }
 
 const Lowers<Recurrence> kRecurrence(LowerRecurrence);
+const Rounds<Recurrence> kRecurrenceRule({Yield::kDeclared, Use::kAbsorbed});
 
 }  // namespace
 }  // namespace tonnage::plugin

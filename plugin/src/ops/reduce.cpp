@@ -6,6 +6,7 @@
 #include "lowering/lowering.hpp"
 #include "ops/work.hpp"
 #include "passes/expression.hpp"
+#include "passes/precision_rule.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
@@ -79,17 +80,14 @@ void LowerReduce(Lowering& lowering, const graph::ops::Reduce& op) {
   if (view.Count() == 0) throw Unsupported("it reduces an empty tensor");
   const Axes order = ReductionOrder(view, op.axes);
   const Tensor in = lowering.Dense(view.Permuted(order), view.type);
-  // A sum can pass the range of f16, but a mean or an extreme cannot.
-  const bool can_grow = op.reduction == Reduction::kSum || op.reduction == Reduction::kProduct;
   const Tensor out =
-      lowering.Allocate(can_grow ? lowering.OutputType().type : lowering.StorageType(in),
-                        Permute(lowering.OutputType().shape, order));
+      lowering.Allocate(lowering.StorageType(in), Permute(lowering.OutputType().shape, order));
   lowering.SetOutput(0, out.Permuted(Inverse(order)));
 
   const std::int64_t length = in.Count() / out.Count();
   std::int64_t inner = 1;
   for (int i = in.Rank() - 1; i >= 0 && in.shape[i] == out.shape[i]; --i) inner *= in.shape[i];
-  const bool can_split = inner == 1 && IsF32OrF16(in.type) && op.reduction < Reduction::kArgMax;
+  const bool can_split = inner == 1 && IsRealType(in.type) && op.reduction < Reduction::kArgMax;
   const std::int64_t parts = can_split ? PartsOfRow(lowering, out.Count(), length) : 1;
   if (parts == 1) return LaunchReduce(lowering, op.reduction, in, out, inner);
   const Tensor partial = lowering.Workspace(ElementType::f32, {out.Count(), parts});
@@ -97,7 +95,16 @@ void LowerReduce(Lowering& lowering, const graph::ops::Reduce& op) {
   LaunchReduce(lowering, op.reduction, partial, out, 1);
 }
 
+/// A sum can pass the range of f16, but a mean or an extreme cannot.
+PrecisionRule RuleOfReduce(const graph::ops::Reduce& op) {
+  if (op.reduction == Reduction::kMean) return {Yield::kSame, Use::kSummed};
+  const bool can_grow = op.reduction == Reduction::kSum || op.reduction == Reduction::kProduct;
+  return can_grow ? PrecisionRule{Yield::kTotal, Use::kSummed}
+                  : PrecisionRule{Yield::kSame, Use::kAbsorbed};
+}
+
 const Lowers<graph::ops::Reduce> kReduce(LowerReduce);
+const Rounds<graph::ops::Reduce> kReduceRule(RuleOfReduce);
 
 }  // namespace
 }  // namespace tonnage::plugin

@@ -4,6 +4,8 @@
 #include "graph/ops/sampling.hpp"
 #include "lowering/lowering.hpp"
 #include "ops/resize_arguments.h"
+#include "passes/expression.hpp"
+#include "passes/precision_rule.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -29,7 +31,7 @@ Axis ToKernel(const ResizedAxis& axis, const Shape& input, graph::ops::Filter fi
 }
 
 int WidthFor(const Lowering& lowering, const Tensor& in, const Tensor& out, std::int64_t inner) {
-  const bool has_vectors = in.type == ElementType::f32 || in.type == ElementType::f16;
+  const bool has_vectors = IsRealType(in.type);
   const auto in_rows = in.Reshaped({in.Count() / inner, inner});
   const auto out_rows = out.Reshaped({out.Count() / inner, inner});
   if (!has_vectors || inner < kMinVectorisedInner || !in_rows || !out_rows) return 1;
@@ -59,7 +61,10 @@ void LowerResize(Lowering& lowering, const graph::ops::Resize& op) {
   const bool narrow = std::max(in.Count(), out.Count()) <= INT32_MAX;
   KernelCall call("resize.cl", "resize");
   const auto index = [&](std::int64_t value) { narrow ? call.Int(value) : call.Long(value); };
-  call.Include("filters.cl")
+  // The cubic filter overshoots.
+  if (op.filter == graph::ops::Filter::kCubic && lowering.IsNarrowed()) call.MayOverflow(out);
+  call.Include("overflow.cl")
+      .Include("filters.cl")
       .Define("FILTER", static_cast<int>(op.filter))
       .Define("ANTIALIAS", antialias)
       .Define("ROWS", rows)
@@ -80,6 +85,7 @@ void LowerResize(Lowering& lowering, const graph::ops::Resize& op) {
 }
 
 const Lowers<graph::ops::Resize> kResize(LowerResize);
+const Rounds<graph::ops::Resize> kResizeRule({Yield::kSame, Use::kBlended});
 
 }  // namespace
 }  // namespace tonnage::plugin

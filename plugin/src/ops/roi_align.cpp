@@ -1,5 +1,6 @@
 #include "graph/ops/sampling.hpp"
 #include "lowering/lowering.hpp"
+#include "passes/precision_rule.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -37,6 +38,7 @@ void LowerRoiAlign(Lowering& lowering, const graph::ops::RoiAlign& op) {
 }
 
 const Lowers<graph::ops::RoiAlign> kRoiAlign(LowerRoiAlign);
+const Rounds<graph::ops::RoiAlign> kRoiAlignRule({Yield::kSame, Use::kBlended});
 
 }  // namespace
 }  // namespace tonnage::plugin

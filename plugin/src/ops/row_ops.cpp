@@ -1,10 +1,15 @@
 // Softmax and the norms: ops that fold a row, then go over it again.
 
+#include <fmt/core.h>
+
 #include <bit>
 
 #include "graph/ops.hpp"
 #include "lowering/epilogue.hpp"
+#include "lowering/map.hpp"
 #include "ops/work.hpp"
+#include "passes/fused_ops.hpp"
+#include "passes/precision_rule.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
@@ -15,9 +20,9 @@ constexpr std::int64_t kMostHeld = 32;
 
 /// How rows are shared out: see rows.cl.
 struct RowSharing {
-  RowSharing(const Lowering& lowering, std::string_view kernel, const Tensor& in, const Tensor& out)
-      : length(in.shape.back()), rows(in.Count() / length), width(lowering.VectorWidth({in, out})) {
-    if (in.type == ElementType::f64) throw Unsupported("it runs in f32 or f16, not f64");
+  RowSharing(const Lowering& lowering, std::string_view kernel, const Tensor& out, int vector_width)
+      : length(out.shape.back()), rows(out.Count() / length), width(vector_width) {
+    if (out.type == ElementType::f64) throw Unsupported("it runs in f32 or f16, not f64");
     if (!lowering.GpuShaped()) return;
     const int limit = lowering.device().max_work_group_size;
     const bool is_long = length > 32 * kMostHeld;
@@ -47,17 +52,58 @@ struct RowSharing {
   std::int64_t lanes = 1;
 };
 
+/// Of an expression of the operands, whose axes are in `order`, which has the softmax's last.
+void LaunchSoftmax(Lowering& lowering, const graph::ops::Softmax& op, const Expression& expression,
+                   const std::vector<Tensor>& operands, const Axes& order) {
+  const Tensor out =
+      lowering.Allocate(lowering.StorageType(), Permute(lowering.OutputType().shape, order));
+  KernelCall call("softmax.cl", "softmax");
+  const MapInputs inputs(call, operands, out.shape);
+  const int last = out.Rank() - 1;
+  int width = expression.IsReal() && !inputs.tensors.empty() ? INT_MAX : 1;
+  std::vector<Tensor> row_starts;
+  for (const Tensor& in : inputs.tensors) {
+    const bool is_contiguous = in.strides[last] == 1 || in.shape[last] == 1;
+    width = is_contiguous ? std::min(width, lowering.VectorWidth({in, out})) : 1;
+    row_starts.push_back(in.Narrowed(last, 0, 1));
+  }
+  row_starts.push_back(out.Narrowed(last, 0, 1));
+  std::vector<Shape> strides;
+  const Walk rows = MergeAxes(row_starts, strides);
+  for (std::size_t i = 0; i < inputs.tensors.size(); ++i) {
+    call.Buffer(fmt::format("in{}", i), inputs.tensors[i])
+        .Longs(strides[i], rows.Rank())
+        .Long(inputs.tensors[i].strides[last]);
+  }
+  if (op.log && lowering.IsNarrowed()) call.MayOverflow(out);
+  call.Include("overflow.cl")
+      .Define("LOGARITHM", op.log)
+      .Define("RANK", rows.Rank())
+      .Define("EXPRESSION", expression.Code(inputs.names, width > 1))
+      .Buffer("out", out)
+      .Longs(rows.extents, rows.Rank());
+  RowSharing(lowering, "softmax", out, width).AddTo(call);
+  lowering.Launch(call);
+  for (const Tensor& operand : operands) lowering.AllowInPlace(out, operand);
+  lowering.SetOutput(0, out.Permuted(Inverse(order)));
+}
+
 void LowerSoftmax(Lowering& lowering, const graph::ops::Softmax& op) {
   const Tensor& view = lowering.View(0);
   const Axes order = OrderWithLast(view.Rank(), op.axis);
   const Tensor in = lowering.Dense(view.Permuted(order), view.type);
-  const Tensor out = lowering.Allocate(lowering.StorageType(in), in.shape);
-  KernelCall call("softmax.cl", "softmax");
-  call.Define("LOGARITHM", op.log).Buffer("in", in).Buffer("out", out);
-  RowSharing(lowering, "softmax", in, out).AddTo(call);
-  lowering.Launch(call);
-  lowering.AllowInPlace(out, in);
-  lowering.SetOutput(0, out.Permuted(Inverse(order)));
+  LaunchSoftmax(lowering, op, Expression::Identity(in.type), {in}, order);
+}
+
+void LowerMappedSoftmax(Lowering& lowering, const MappedSoftmax& op) {
+  const Shape& shape = lowering.OutputType().shape;
+  const Axes order = OrderWithLast(static_cast<int>(shape.size()), op.softmax.axis);
+  std::vector<Tensor> operands;
+  for (int i = 0; i < lowering.InputCount(); ++i) {
+    const Tensor& view = lowering.View(i);
+    operands.push_back(IsScalarConstant(view) ? view : view.BroadcastTo(shape).Permuted(order));
+  }
+  LaunchSoftmax(lowering, op.softmax, op.map.expression, operands, order);
 }
 
 void LowerNormalize(Lowering& lowering, const graph::ops::Normalize& op) {
@@ -65,10 +111,10 @@ void LowerNormalize(Lowering& lowering, const graph::ops::Normalize& op) {
   const std::int64_t length = ElementCount({view.shape.begin() + op.first_axis, view.shape.end()});
   const Shape matrix = {view.Count() / length, length};
   const Tensor in = lowering.AlignedRows(lowering.Reshaped(view, matrix), view.type, 1);
-  const Tensor out = lowering.Allocate(lowering.StorageType(in), matrix);
+  const Tensor out = lowering.Allocate(lowering.StorageType(), matrix);
   const Epilogue epilogue = EpilogueOf(lowering, out);
 
-  const RowSharing sharing(lowering, "normalize", in, out);
+  const RowSharing sharing(lowering, "normalize", out, lowering.VectorWidth({in, out}));
   KernelCall call("normalize.cl", "normalize_rows");
   if (lowering.GpuShaped() && length <= sharing.lanes * kMostHeld) {
     const std::int64_t held =
@@ -85,8 +131,15 @@ void LowerNormalize(Lowering& lowering, const graph::ops::Normalize& op) {
   lowering.SetOutput(0, lowering.Reshaped(out, lowering.OutputType().shape));
 }
 
+PrecisionRule RuleOfSoftmax(const graph::ops::Softmax& op) {
+  return {op.log ? Yield::kNormalised : Yield::kProbabilities, Use::kPrecise};
+}
+
 const Lowers<graph::ops::Softmax> kSoftmax(LowerSoftmax);
+const Lowers<MappedSoftmax> kMappedSoftmax(LowerMappedSoftmax);
 const Lowers<graph::ops::Normalize> kNormalize(LowerNormalize);
+const Rounds<graph::ops::Softmax> kSoftmaxRule(RuleOfSoftmax);
+const Rounds<graph::ops::Normalize> kNormalizeRule({Yield::kNormalised, Use::kAbsorbed});
 
 }  // namespace
 }  // namespace tonnage::plugin

@@ -1,5 +1,6 @@
 #include "graph/ops/indexing.hpp"
 #include "lowering/lowering.hpp"
+#include "passes/precision_rule.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -34,6 +35,7 @@ void LowerScatter(Lowering& lowering, const graph::ops::Scatter& op) {
 }
 
 const Lowers<graph::ops::Scatter> kScatter(LowerScatter);
+const Rounds<graph::ops::Scatter> kScatterRule({Yield::kDeclared, Use::kMoved, 3});
 
 }  // namespace
 }  // namespace tonnage::plugin

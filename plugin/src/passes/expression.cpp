@@ -84,7 +84,7 @@ static_assert(std::size(kTable) + 1 == graph::ops::kFunctionCount);
 std::string_view ConversionText(ElementType to, bool on_reals) {
   if (on_reals) return "A";
   if (to == ElementType::boolean) return "A != 0";
-  if (to == ElementType::f16) return "from_f16(to_f16(A))";
+  if (to == ElementType::f16) return "round_to_f16(A)";
   if (to == ElementType::bf16) return "from_bf16(to_bf16(A))";
   return "A";
 }
@@ -129,11 +129,11 @@ bool Expression::IsReal() const {
     const bool is_last = &term == &terms.back();
     if (term.operand >= 0) {
       const bool is_byte = term.type == ElementType::i8 || term.type == ElementType::u8;
-      return IsF32OrF16(term.type) || (is_byte && !is_last);
+      return IsRealType(term.type) || (is_byte && !is_last);
     }
-    // Only the store can round a vector to f16.
-    if (term.function == kConvert && term.type == ElementType::f16) return is_last;
-    return IsF32OrF16(term.type);
+    // Only the store can round a vector to 16 bits.
+    if (term.function == kConvert && IsHalf(term.type)) return is_last;
+    return IsRealType(term.type);
   });
 }
 

@@ -54,8 +54,12 @@ Expression ExpressionOf(const GraphIndex& index, const std::vector<const Node*>&
 
 class Fuser {
  public:
-  explicit Fuser(const graph::Graph& graph)
-      : index_(graph), taken_(graph.nodes.size()), results_(graph.nodes.size()) {}
+  Fuser(const graph::Graph& graph, const Holdings& holdings, ElementType precision)
+      : index_(graph),
+        holdings_(holdings),
+        precision_(precision),
+        taken_(graph.nodes.size()),
+        results_(graph.nodes.size()) {}
 
   /// A group of nodes takes the place of its last, where all of its operands are ready.
   std::vector<Node> Run() {
@@ -86,11 +90,14 @@ class Fuser {
            });
   }
 
-  /// Squares leave the range of f16 long before their roots do, so a norm's are not stored in it.
-  bool IsSummedSquare(const Node& node) const {
-    const auto reduces = [](const Node* reader) { return reader->op.As<ops::Reduce>() != nullptr; };
-    return FunctionOf(node) == Function::kMul && node.inputs[0] == node.inputs[1] &&
-           std::ranges::any_of(index_.Readers(node.outputs[0]), reduces);
+  /// Whether the head can store this value as it must be held. The residual, if there is one, is
+  /// read in the same type, which must not narrow it.
+  bool CanEndWith(const Node& head, ValueId value, std::optional<ValueId> residual) const {
+    const Holding& holding = holdings_[value];
+    const bool can_store =
+        holding.type == precision_ || holding.is_rescaled || head.op.As<ops::Normalize>();
+    return can_store && (!residual || holding.type == ElementType::f32 ||
+                         holdings_[*residual].type == holding.type);
   }
 
   /// The axis of the head's result that its kernel calls columns, from the end.
@@ -114,7 +121,8 @@ class Fuser {
 
   /// Whether the node can follow in an epilogue, given what `known` values it has so far.
   bool Extend(const Node& node, const graph::TensorType& head, int from_end,
-              std::set<ValueId>& known, std::vector<Role>& roles) const {
+              std::set<ValueId>& known, std::vector<Role>& roles,
+              std::optional<ValueId>& residual) const {
     const graph::TensorType& type = index_.Info(node.outputs[0]).type;
     const bool keeps_columns = node.op.As<ops::Reshape>() && from_end == 1;
     if (IsTaken(&node) || (!keeps_columns && !FunctionOf(node)) || type.type != head.type ||
@@ -127,6 +135,7 @@ class Fuser {
       const auto role = RoleOf(input, type.shape, from_end);
       if (!role || index_.Info(input).type.type != head.type) return false;
       roles.push_back(*role);
+      if (role == Role::kResidual) residual = input;
     }
     known.insert(node.outputs[0]);
     return std::ranges::count(roles, Role::kResidual) <= 1 &&
@@ -141,16 +150,17 @@ class Fuser {
     // Follows the readers in order, and keeps the longest run from which only one value escapes.
     std::vector<const Node*> run, best;
     std::vector<Role> roles;
+    std::optional<ValueId> residual;
     std::set<ValueId> known = {result};
     std::set<const Node*> waiting;
     for (ValueId last = result; run.size() < kMaxFusedNodes && !index_.IsOutput(last);) {
       waiting.insert(index_.Readers(last).begin(), index_.Readers(last).end());
       if (waiting.empty()) break;
       const Node* next = waiting.extract(waiting.begin()).value();
-      if (!Extend(*next, index_.Info(result).type, *from_end, known, roles)) break;
+      if (!Extend(*next, index_.Info(result).type, *from_end, known, roles, residual)) break;
       run.push_back(next);
       last = next->outputs[0];
-      if (waiting.empty() && FunctionOf(*next) && !IsSummedSquare(*next)) best = run;
+      if (waiting.empty() && FunctionOf(*next) && CanEndWith(head, last, residual)) best = run;
     }
     if (best.empty()) return;
 
@@ -200,23 +210,41 @@ class Fuser {
       }
     }
     const std::vector<ValueId> operands = OperandsOf(group);
-    Expression expression = ExpressionOf(index_, group, operands);
-    if (type.type == ElementType::f32 && IsSummedSquare(last)) {
-      const int square = static_cast<int>(expression.terms.size()) - 1;
-      expression.terms.push_back({.function = Function::kConvert, .arguments = {square}});
+    Map map = {ExpressionOf(index_, group, operands), type};
+    const Node* softmax = SoftmaxToJoin(last.outputs[0], map.expression, operands);
+    if (!softmax) return Replace(group, {std::move(map), operands, last.outputs, last.layer});
+    group.push_back(softmax);
+    Replace(group, {MappedSoftmax{*softmax->op.As<ops::Softmax>(), std::move(map)}, operands,
+                    softmax->outputs, softmax->layer});
+  }
+
+  /// The softmax that alone reads a value, if storing that would widen a product's result.
+  const Node* SoftmaxToJoin(ValueId value, const Expression& expression,
+                            const std::vector<ValueId>& operands) const {
+    const auto is_narrowed = [&](ValueId each) { return holdings_[each].is_narrowed; };
+    const auto is_plain = [](const Expression::Term& term) {
+      return IsRealType(term.type) || term.type == ElementType::boolean;
+    };
+    if (!index_.IsReadOnce(value) || is_narrowed(value) ||
+        std::ranges::none_of(operands, is_narrowed) ||
+        !std::ranges::all_of(expression.terms, is_plain)) {
+      return nullptr;
     }
-    Replace(group, {Map{std::move(expression), type}, operands, last.outputs, last.layer});
+    const Node* reader = index_.Readers(value).front();
+    return reader->op.As<ops::Softmax>() ? reader : nullptr;
   }
 
   GraphIndex index_;
+  const Holdings& holdings_;
+  const ElementType precision_;
   std::vector<bool> taken_;
   std::vector<std::optional<Node>> results_;
 };
 
 }  // namespace
 
-graph::Graph FuseElementwise(graph::Graph graph) {
-  graph.nodes = Fuser(graph).Run();
+graph::Graph FuseElementwise(graph::Graph graph, const Holdings& holdings, ElementType precision) {
+  graph.nodes = Fuser(graph, holdings, precision).Run();
   return graph;
 }
 

@@ -19,6 +19,17 @@ struct Map {
   graph::TensorType result;
 };
 
+/// The softmax of an expression of the node's inputs, such as scores and their mask, whose value
+/// would have to be stored wide.
+struct MappedSoftmax {
+  static constexpr std::string_view kName = "MappedSoftmax";
+  std::string Attributes() const { return softmax.Attributes() + " of " + map.Attributes(); }
+  graph::TensorTypes Infer(const graph::TensorTypes&) const { return {map.result}; }
+
+  graph::ops::Softmax softmax;
+  Map map;
+};
+
 /// A heavy op with an epilogue, whose operand 0 is the head's result. Its other operands are the
 /// node's inputs after the head's own.
 struct Fused {

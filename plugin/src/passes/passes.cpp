@@ -11,15 +11,18 @@ bool IsQuantised(const graph::ValueInfo& value) {
 
 }  // namespace
 
-graph::Graph Optimise(graph::Graph graph, const runtime::DeviceInfo& device,
-                      const CompileOptions& options, const PassObserver& observe) {
-  if (!options.fuse) return graph;
-  const auto run = [&](std::string_view name, auto pass, auto... arguments) {
+Optimised Optimise(graph::Graph graph, const runtime::DeviceInfo& device,
+                   const CompileOptions& options, const PassObserver& observe) {
+  if (!options.fuse) {
+    Holdings holdings = ChooseHoldings(graph, options.precision);
+    return {std::move(graph), std::move(holdings)};
+  }
+  const auto run = [&](std::string_view name, auto pass, const auto&... arguments) {
     graph = pass(std::move(graph), arguments...);
     if (observe) observe(name, graph);
   };
   run("RecognisePatterns", RecognisePatterns);
-  run("FoldScales", FoldScales);
+  run("FoldScales", FoldScales, options.precision);
   run("MergeProjections", MergeProjections);
   run("ShareResults", ShareResults);
   run("ComposeViews", ComposeViews);
@@ -28,14 +31,15 @@ graph::Graph Optimise(graph::Graph graph, const runtime::DeviceInfo& device,
     run("SkipByteRoundTrips", SkipByteRoundTrips);
     run("KeepWeightsCompressed", KeepWeightsCompressed);
   }
-  run("FuseElementwise", FuseElementwise);
+  Holdings holdings = ChooseHoldings(graph, options.precision);
+  run("FuseElementwise", FuseElementwise, holdings, options.precision);
   // Joining depends on the shapes and changes the weights, which all shapes must share.
   if (!device.is_gpu && !options.dynamic && options.forced_kernels.empty() &&
       options.precision == ElementType::f32) {
     run("JoinSeparable", JoinSeparable, device.compute_units);
   }
   run("OrderForLowPeak", OrderForLowPeak);
-  return graph;
+  return {std::move(graph), std::move(holdings)};
 }
 
 }  // namespace tonnage::plugin

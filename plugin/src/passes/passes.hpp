@@ -2,6 +2,7 @@
 
 #include "graph/graph.hpp"
 #include "memory/device_info.hpp"
+#include "passes/precision.hpp"
 #include "stage/compile_options.hpp"
 
 /// Each pass keeps the graph's inputs and outputs. They run in this order.
@@ -10,16 +11,22 @@ namespace tonnage::plugin {
 /// Is shown the graph after each pass, with the pass's name.
 using PassObserver = std::function<void(std::string_view pass, const graph::Graph& graph)>;
 
-/// Runs the passes that suit the device and the options.
-graph::Graph Optimise(graph::Graph graph, const runtime::DeviceInfo& device,
-                      const CompileOptions& options, const PassObserver& observe = {});
+struct Optimised {
+  graph::Graph graph;
+  Holdings holdings;
+};
+
+/// Runs the passes that suit the device and the options, and chooses how each value is stored.
+Optimised Optimise(graph::Graph graph, const runtime::DeviceInfo& device,
+                   const CompileOptions& options, const PassObserver& observe = {});
 
 /// Finds norms, GELU and attention in the forms that exporters write, and rewrites some
 /// convolutions in a form that the fast kernels take.
 graph::Graph RecognisePatterns(graph::Graph graph);
 
-/// Folds the constant scales and shifts after a product or convolution into weights and one bias.
-graph::Graph FoldScales(graph::Graph graph);
+/// Folds the constant scales and shifts after a product or convolution into weights and one bias,
+/// unless `precision` could not hold the weights or the result.
+graph::Graph FoldScales(graph::Graph graph, ElementType precision);
 
 /// Makes one product of the projections that share an input and feed attention.
 graph::Graph MergeProjections(graph::Graph graph);
@@ -40,8 +47,9 @@ graph::Graph SkipByteRoundTrips(graph::Graph graph);
 /// Hands products and convolutions their weights of 4 or 8 bits as they are stored.
 graph::Graph KeepWeightsCompressed(graph::Graph graph);
 
-/// Turns elementwise ops into epilogues of heavy ops, and the rest into Maps.
-graph::Graph FuseElementwise(graph::Graph graph);
+/// Turns elementwise ops into epilogues of heavy ops, and the rest into Maps. This and the
+/// later passes keep the values, so that their holdings still apply.
+graph::Graph FuseElementwise(graph::Graph graph, const Holdings& holdings, ElementType precision);
 
 /// For CPUs, on which each launch wakes the cores: joins a depthwise convolution to the pointwise
 /// one that reads it.

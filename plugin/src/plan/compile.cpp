@@ -26,13 +26,14 @@ void CheckForcedKernels(const CompileOptions& options) {
 /// Lowers the nodes of a graph in turn, keeping the tensor that holds each value.
 class GraphLowering {
  public:
-  GraphLowering(graph::Graph graph, const runtime::DeviceInfo& device,
+  GraphLowering(Optimised optimised, const runtime::DeviceInfo& device,
                 const CompileOptions& options)
-      : graph_(std::move(graph)),
-        stage_(device, options),
+      : graph_(std::move(optimised.graph)),
+        holdings_(std::move(optimised.holdings)),
+        stage_(device, options, holdings_),
         tensors_(graph_.values.size()),
         is_output_(graph_.values.size()) {
-    if (options.reuse_memory) concat_parts_ = FindConcatParts(graph_);
+    if (options.reuse_memory) concat_parts_ = FindConcatParts(graph_, holdings_);
   }
 
   Stage Run() {
@@ -73,8 +74,8 @@ class GraphLowering {
     if (nested.empty()) return;
     if (tensors_[value].storage < 0) {
       const graph::TensorType& type = graph_.values[value].type;
-      tensors_[value] = lowering.Allocate(lowering.options().precision, type.shape,
-                                          OrderWithLast(type.Rank(), 1));
+      tensors_[value] =
+          lowering.Allocate(holdings_[value].type, type.shape, OrderWithLast(type.Rank(), 1));
     }
     for (auto part = nested.rbegin(); part != nested.rend(); ++part) {
       const auto [whole, first_channel] = concat_parts_.at(*part);
@@ -109,6 +110,7 @@ class GraphLowering {
     for (graph::ValueId* value : {&permuted.inputs[0], &permuted.outputs[0]}) {
       graph::TensorType type = graph_.values[*value].type;
       type.shape = Permute(type.shape, order);
+      holdings_.push_back(holdings_[*value]);
       *value = static_cast<graph::ValueId>(graph_.values.size());
       graph_.values.push_back({std::move(type)});
     }
@@ -137,6 +139,7 @@ class GraphLowering {
   }
 
   graph::Graph graph_;
+  Holdings holdings_;
   StageBuilder stage_;
   std::vector<Tensor> tensors_;
   std::vector<bool> is_output_;

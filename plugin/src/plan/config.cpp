@@ -77,7 +77,7 @@ struct Entry {
 };
 
 void ParsePrecision(Settings& settings, const Entry& entry) {
-  settings.compile.precision = *ParseElementType(entry.OneOf({"f32", "f16"}));
+  settings.compile.precision = *ParseElementType(entry.OneOf({"f32", "f16", "bf16"}));
 }
 
 void ParseHint(Settings& settings, const Entry& entry) {
@@ -161,6 +161,8 @@ const Key kKeys[] = {
      [](const Settings& s) { return std::to_string(s.Requests()); }},
     {"INFERENCE_PRECISION_HINT", ParsePrecision, "",
      [](const Settings& s) { return std::string(ToString(s.compile.precision)); }},
+    {"CHECK_OVERFLOW", [](Settings& s, const Entry& e) { s.compile.check_overflow = e.Flag(); },
+     "YES"},
     {"CACHE_DIR", [](Settings& s, const Entry& e) { s.cache_directory = e.value; }, "",
      [](const Settings& s) { return s.cache_directory; }},
     {"PERF_COUNT", [](Settings& s, const Entry& e) { s.count_performance = e.Flag(); }, "NO"},

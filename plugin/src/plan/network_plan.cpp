@@ -198,6 +198,11 @@ ScratchLayout NetworkPlan::ScratchFor(const StageNode& node,
     if (kind != Binding::Kind::kPort || (outputs[index] && outputs[index]->is_held)) continue;
     add(Slot::Kind::kOutput, index, Purpose::kIo, node.stage.outputs[i].Bytes());
   }
+  const auto is_pinned = [](const auto& port) { return port && port->staging.size(); };
+  if (node.stage.alarm && node.stage.alarm->address.space == Space::kAlarm &&
+      std::ranges::none_of(outputs, is_pinned)) {
+    layout[{Slot::Kind::kAlarm, 0}] = {MemoryType::kUsmHost, Purpose::kIo, kAlignment};
+  }
   std::uint64_t largest_transfer = 0;
   for (const auto& [slot, block] : layout) {
     if (slot.kind == Slot::Kind::kInput || slot.kind == Slot::Kind::kOutput ||

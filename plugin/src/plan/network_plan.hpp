@@ -20,6 +20,7 @@ struct Slot {
     kWindow,      ///< for streamed weights
     kMergeState,  ///< Merging::state_bytes
     kStaging,     ///< pinned host memory that feeds a discrete GPU's inputs, outputs and window
+    kAlarm,       ///< for Space::kAlarm, if requests have no pinned output to lend
   };
 
   Kind kind = Kind::kArena;

@@ -14,6 +14,12 @@
 namespace tonnage::plugin {
 namespace {
 
+graph::Graph Folded(graph::Graph graph) { return FoldScales(std::move(graph), ElementType::f32); }
+
+graph::Graph FusedInF32(const graph::Graph& graph) {
+  return FuseElementwise(graph, ChooseHoldings(graph, ElementType::f32), ElementType::f32);
+}
+
 using graph::Constant;
 using graph::Graph;
 using graph::Value;
@@ -107,7 +113,7 @@ TEST_F(Passes, AttentionIsRecognisedUnlessItsScoresAreRead) {
 TEST_F(Passes, ScalesAndShiftsFoldIntoWeightsAndOneBias) {
   const Value product = MatMul(Input({1, 2}), Weights({2, 2}, {1, 2, 3, 4}));
   const Value y = (product + Weights({2}, {1, -1})) * Weights({2}, {2, 0.5}) - 3.0;
-  const Graph folded = FoldScales(Of({y}));
+  const Graph folded = Folded(Of({y}));
   ASSERT_THAT(OpsOf(folded), ElementsAre("MatMul", "Add"));
   EXPECT_THAT(ConstantInput(folded, 0, 1), ElementsAre(2, 1, 6, 2));
   EXPECT_THAT(ConstantInput(folded, 1, 1), ElementsAre(-1, -3.5));
@@ -115,8 +121,8 @@ TEST_F(Passes, ScalesAndShiftsFoldIntoWeightsAndOneBias) {
 
 TEST_F(Passes, AScaleStaysIfItIsByRowOrTheProductIsReadAgain) {
   const Value product = MatMul(Input({2, 2}), Weights({2, 2}));
-  EXPECT_THAT(OpsOf(FoldScales(Of({product * Weights({2, 1})}))), ElementsAre("MatMul", "Mul"));
-  EXPECT_THAT(OpsOf(FoldScales(Of({product * 2.0, product}))), ElementsAre("MatMul", "Mul"));
+  EXPECT_THAT(OpsOf(Folded(Of({product * Weights({2, 1})}))), ElementsAre("MatMul", "Mul"));
+  EXPECT_THAT(OpsOf(Folded(Of({product * 2.0, product}))), ElementsAre("MatMul", "Mul"));
 }
 
 TEST_F(Passes, TheProjectionsOfOneInputBecomeOneProduct) {
@@ -206,17 +212,17 @@ TEST_F(Passes, AnEpilogueTakesABiasAResidualAndAnActivation) {
   const Value x = Input({4, 8});
   const Value product = MatMul(x, Weights({8, 8}));
   const Value y = Apply(kRelu, product + Weights({8}) + x);
-  const Graph graph = FuseElementwise(Of({y}));
+  const Graph graph = FusedInF32(Of({y}));
   ASSERT_THAT(OpsOf(graph), ElementsAre("Fused"));
   EXPECT_THAT(graph.nodes[0].op.As<Fused>()->roles,
               ElementsAre(Fused::Role::kColumn, Fused::Role::kResidual));
-  EXPECT_THAT(OpsOf(FuseElementwise(Of({y, product}))), ElementsAre("MatMul", "Map"));
+  EXPECT_THAT(OpsOf(FusedInF32(Of({y, product}))), ElementsAre("MatMul", "Map"));
 }
 
 TEST_F(Passes, AMapDoesNotComputeASmallerResultForEachElement) {
   const Value x = Input({4, 8});
-  EXPECT_THAT(OpsOf(FuseElementwise(Of({Apply(kExp, Input({4, 8})) * x}))), ElementsAre("Map"));
-  EXPECT_THAT(OpsOf(FuseElementwise(Of({Apply(kExp, Input({8})) * x}))), ElementsAre("Map", "Map"));
+  EXPECT_THAT(OpsOf(FusedInF32(Of({Apply(kExp, Input({4, 8})) * x}))), ElementsAre("Map"));
+  EXPECT_THAT(OpsOf(FusedInF32(Of({Apply(kExp, Input({8})) * x}))), ElementsAre("Map", "Map"));
 }
 
 TEST_F(Passes, ADepthwiseConvolutionJoinsThePointwiseOneThatAloneReadsIt) {
@@ -239,8 +245,9 @@ TEST_F(Passes, TheOrderFinishesOneLargeTensorBeforeItStartsTheNext) {
 
 TEST_F(Passes, WithoutFusionNoneRuns) {
   const Graph graph = Of({Apply(kRelu, MatMul(Input({4, 8}), Weights({8, 8})) * 2.0)});
-  EXPECT_THAT(OpsOf(Optimise(graph, {}, {.fuse = false})), ElementsAre("MatMul", "Mul", "Relu"));
-  EXPECT_THAT(OpsOf(Optimise(graph, {}, {})), ElementsAre("Fused"));
+  EXPECT_THAT(OpsOf(Optimise(graph, {}, {.fuse = false}).graph),
+              ElementsAre("MatMul", "Mul", "Relu"));
+  EXPECT_THAT(OpsOf(Optimise(graph, {}, {}).graph), ElementsAre("Fused"));
 }
 
 }  // namespace

@@ -52,56 +52,58 @@ INLINE ulong nanoseconds(void) {
   return now;
 }
 
-INLINE void work(local const Turn* turns, int warpgroup, local uchar* memory) {
+INLINE void work(local const Turn* turns, int warpgroup, local uchar* memory, Alarm alarm) {
 #ifdef PRODUCT_LINK
   Ring ring = new_ring(memory);
 #endif
+  uint seen = 0;
   NO_UNROLL for (int turn = 0;; turn ^= 1) {
     SYNC_ON(BETWEEN_PIECES, CHAIN_ITEMS);
     local const Link* link = &turns[turn].link;
     const int piece = turns[turn].piece;
     switch (same_in_warp(link->given.kind)) {
 #ifdef PRODUCT_LINK
-      case PRODUCT_LINK: run_product(link, piece, warpgroup, memory, &ring); break;
+      case PRODUCT_LINK: run_product(link, piece, warpgroup, memory, &ring, &seen); break;
 #endif
 #ifdef ATTENTION_LINK
       case ATTENTION_LINK: run_attention(link, piece, memory); break;
 #endif
 #ifdef NORMALIZE_LINK
-      case NORMALIZE_LINK: run_normalize(link, piece, memory); break;
+      case NORMALIZE_LINK: run_normalize(link, piece, memory, &seen); break;
 #endif
 #ifdef DEPTHWISE_LINK
-      case DEPTHWISE_LINK: run_window(link, piece, WEIGH, memory); break;
+      case DEPTHWISE_LINK: run_window(link, piece, WEIGH, memory, &seen); break;
 #endif
 #ifdef MAX_POOL_LINK
-      case MAX_POOL_LINK: run_window(link, piece, TAKE_MAXIMUM, memory); break;
+      case MAX_POOL_LINK: run_window(link, piece, TAKE_MAXIMUM, memory, &seen); break;
 #endif
 #ifdef AVERAGE_POOL_LINK
-      case AVERAGE_POOL_LINK: run_window(link, piece, TAKE_AVERAGE, memory); break;
+      case AVERAGE_POOL_LINK: run_window(link, piece, TAKE_AVERAGE, memory, &seen); break;
 #endif
 #ifdef MEAN_LINK
       case MEAN_LINK: run_mean(link, piece, memory); break;
 #endif
 #ifdef MAP_LINK
-      case MAP_LINK: run_map(link, piece); break;
+      case MAP_LINK: run_map(link, piece, alarm); break;
 #endif
 #ifdef PAD_LINK
-      case PAD_LINK: run_pad(link, piece); break;
+      case PAD_LINK: run_pad(link, piece, &seen); break;
 #endif
-      default: return;
+      default: raise_if(seen, alarm); return;
     }
   }
 }
 
 kernel __attribute__((reqd_work_group_size(CHAIN_ITEMS, 1, 1))) void chain(
     ChainTable table, global ChainState* state, global uchar* buffer0, global uchar* buffer1,
-    global uchar* buffer2, global uchar* buffer3, global uchar* buffer4, global uchar* buffer5) {
+    global uchar* buffer2, global uchar* buffer3, global uchar* buffer4, global uchar* buffer5
+    ALARM_PARAMETER) {
   local uchar memory[CHAIN_MEMORY + BARRIER_BYTES] __attribute__((aligned(1024)));
   local Turn turns[2];
   KEEP_RESIDENT(1);
   const int warpgroup = same_in_warp(get_local_id(0) / 128);
   if (warpgroup < WORKERS / 128) {
-    work(turns, warpgroup, memory);
+    work(turns, warpgroup, memory, ALARM);
     return;
   }
 

@@ -16,7 +16,7 @@ INLINE float row_sum(real vector, int lanes) {
   return sum;
 }
 
-INLINE void run_normalize(local const Link* link, int piece, local uchar* memory) {
+INLINE void run_normalize(local const Link* link, int piece, local uchar* memory, uint* seen) {
   const Rows given = *(local const Rows*)link->given.values;
   global uchar *in = link->tensors[0], *out = link->tensors[1], *residual = link->tensors[3];
   const int2 row_lane = divide(piece * WORKERS + get_local_id(0), divisor(given.lanes));
@@ -42,6 +42,7 @@ INLINE void run_normalize(local const Link* link, int piece, local uchar* memory
     if (i < length) {
       x[j] = normalize_epilogue(epilogue, x[j] * scale, residuals[j], memory, i, length);
       store_lanes(out, row * length + i, 1, x[j], 1, given.stores_f32 ? kIsWide | kIsF32 : kIsWide);
+      watch_halves(seen, narrow(x[j]), !given.stores_f32);
     }
   }
 }

@@ -116,7 +116,7 @@ INLINE void multiply(float* sums, int patches, int steps, Ring* ring) {
 }
 
 INLINE void compute_tile(local const Link* link, const Problem* p, Tile tile, int width, int steps,
-                         local uchar* memory, Ring* ring) {
+                         local uchar* memory, Ring* ring, uint* seen) {
   const int lane = get_local_id(0) % 32, patches = width / 32;
   const int row = tile.row + get_local_id(0) / 32 * 16 + lane / 4, column = lane % 4 * 8;
   const int count = min(width, p->size.n - tile.column), staged = (count + 7) & ~7;
@@ -152,12 +152,13 @@ INLINE void compute_tile(local const Link* link, const Problem* p, Tile tile, in
       const int left = exists[j] ? count - column - 32 * i : 0;
       if (is_wide) store_halves(p->out, starts[j] + 32 * i, x, left > 0);
       else store_lanes(p->out, starts[j] + 32 * i, 1, x, lanes_between(0, left), 0);
+      watch_halves(seen, narrow(x), left > 0);
     }
   }
 }
 
 INLINE void run_product(local const Link* link, int piece, int warpgroup, local uchar* memory,
-                        Ring* ring) {
+                        Ring* ring, uint* seen) {
   const Problem p = problem_of(link);
   const int width = same_in_warp(windowed(link)->extent);
   const int steps = same_in_warp((p.size.k + TILE_K - 1) / TILE_K);
@@ -168,7 +169,7 @@ INLINE void run_product(local const Link* link, int piece, int warpgroup, local 
   ring->stages = STAGES_OF((uint)width);
   ring->stage = 0;
   if (warpgroup == 0) {
-    compute_tile(link, &p, tile, width, steps, memory, ring);
+    compute_tile(link, &p, tile, width, steps, memory, ring, seen);
   } else {
     load_tile(&p, tile, width, steps, ring);
   }

@@ -20,13 +20,13 @@ INLINE int offset_of(const int at[4], const int strides[4]) {
 INLINE int access_of(const Walk* walk, int tensor) { return walk->accesses >> 2 * tensor & 3; }
 
 #ifdef MAP_LINK
-INLINE real evaluate(int which, const real* in, const Walk* walk) {
+INLINE real evaluate(int which, const real* in, const Walk* walk, Alarm alarm) {
   switch (which) { MAP_EPILOGUES }
   return in[0];
 }
 
 // Its tensors are the inputs and then the output, whose strides and access come last in the Walk.
-INLINE void run_map(local const Link* link, int piece) {
+INLINE void run_map(local const Link* link, int piece, Alarm alarm) {
   const Walk walk = *(local const Walk*)link->given.values;
   global uchar* out = link->tensors[walk.inputs];
   NO_UNROLL for (int repeat = 0; repeat < walk.repeats; ++repeat) {
@@ -45,14 +45,15 @@ INLINE void run_map(local const Link* link, int piece) {
     }
     UNROLL for (int i = 0; i < kWalkInputs; ++i) in[i] = decode(bits[i], access_of(&walk, i));
     store_lanes(out, offsets[kWalkInputs], walk.strides[kWalkInputs][0],
-                evaluate(link->given.epilogue, in, &walk), lanes, access_of(&walk, kWalkInputs));
+                evaluate(link->given.epilogue, in, &walk, alarm), lanes,
+                access_of(&walk, kWalkInputs));
   }
 }
 #endif
 
 // Its tensors are (unused, in, out). The strides of inputs 1 and 2 hold the extents of `in`, and
 // the padding before it.
-INLINE void run_pad(local const Link* link, int piece) {
+INLINE void run_pad(local const Link* link, int piece, uint* seen) {
   const Walk walk = *(local const Walk*)link->given.values;
   const int *extents = walk.strides[1], *before = walk.strides[2];
   NO_UNROLL for (int repeat = 0; repeat < walk.repeats; ++repeat) {
@@ -67,7 +68,9 @@ INLINE void run_pad(local const Link* link, int piece) {
     const int from = offset_of(at, walk.strides[0]), access = access_of(&walk, 0);
     if (repeat == 0) await_inputs();
     const uint8 bits = load_lanes(link->tensors[1], from, walk.strides[0][0], inside, access);
-    store_lanes(link->tensors[2], to, walk.strides[kWalkInputs][0], decode(bits, access), lanes,
-                access_of(&walk, kWalkInputs));
+    const int out_access = access_of(&walk, kWalkInputs);
+    const real x = decode(bits, access);
+    store_lanes(link->tensors[2], to, walk.strides[kWalkInputs][0], x, lanes, out_access);
+    watch_halves(seen, narrow(x), access & ~out_access & kIsF32);
   }
 }

@@ -12,7 +12,7 @@ DEFINE_EPILOGUES(depthwise_epilogue, DEPTHWISE_EPILOGUES)
 
 // `work` must be a constant. A pool's tensors are (a, out), and Windowed::option says whether an
 // average counts the padding.
-INLINE void run_window(local const Link* link, int piece, int work, local uchar* memory) {
+INLINE void run_window(local const Link* link, int piece, int work, local uchar* memory, uint* seen) {
   const bool is_pool = work != WEIGH;
   const Problem p = problem_of(link);
   const int channels = p.size.n, repeats = windowed(link)->extent, epilogue = link->given.epilogue;
@@ -59,5 +59,6 @@ INLINE void run_window(local const Link* link, int piece, int work, local uchar*
       result = depthwise_epilogue(epilogue, result, residual, memory, channel, channels);
     }
     store_halves(out, at, result, exists);
+    if (!is_pool) watch_halves(seen, narrow(result), exists);
   }
 }

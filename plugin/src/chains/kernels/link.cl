@@ -1,6 +1,6 @@
 // What the links of chain.cl share. A link is a layer, cut into pieces. WORKERS work-items do one
 // piece. They prepare what they can, and call await_inputs once, before they touch any tensor that
-// is not constant.
+// is not constant. Those whose results can overflow add them to `seen`: see watch_halves.
 
 #define CHAIN_ITEMS (WORKERS + 32)
 #define CHAIN_MEMORY (218 << 10)  // for the present piece alone

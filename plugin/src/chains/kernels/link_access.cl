@@ -12,16 +12,21 @@ INLINE uint4 load_halves(global const uchar* from, int at, bool wanted) {
 }
 
 INLINE real widen(uint4 halves) {
-  return (real)(from_f16_pair(halves.s0), from_f16_pair(halves.s1), from_f16_pair(halves.s2),
-                from_f16_pair(halves.s3));
+  return (real)(FROM_PAIR(operand, halves.s0), FROM_PAIR(operand, halves.s1),
+                FROM_PAIR(operand, halves.s2), FROM_PAIR(operand, halves.s3));
+}
+
+INLINE uint4 narrow(real x) {
+  return (uint4)(pack_halves(x.s0, x.s1), pack_halves(x.s2, x.s3), pack_halves(x.s4, x.s5),
+                 pack_halves(x.s6, x.s7));
 }
 
 INLINE void store_halves(global uchar* to, int at, real x, bool wanted) {
+  const uint4 halves = narrow(x);
   asm volatile("{.reg .pred p; setp.ne.s32 p, %0, 0; @p st.global.v4.b32 [%1], {%2,%3,%4,%5};}"
                :
-               : "r"((int)wanted), "l"((global ushort*)to + at), "r"(pack_halves(x.s0, x.s1)),
-                 "r"(pack_halves(x.s2, x.s3)), "r"(pack_halves(x.s4, x.s5)),
-                 "r"(pack_halves(x.s6, x.s7)));
+               : "r"((int)wanted), "l"((global ushort*)to + at), "r"(halves.s0), "r"(halves.s1),
+                 "r"(halves.s2), "r"(halves.s3));
 }
 
 // A bit for each of the lanes [first, end).
@@ -64,7 +69,7 @@ INLINE void store_lanes(global uchar* to, int at, int step, real x, uint wanted,
     UNROLL for (int i = 0; i < 8; ++i) {
       if (wanted >> i & 1) {
         if (access & kIsF32) store_f32(to, at + i * step, values.at[i]);
-        else store_f16(to, at + i * step, values.at[i]);
+        else CAT(store_, operand_TYPE)(to, at + i * step, values.at[i]);
       }
     }
   }

@@ -78,7 +78,7 @@ void LowerCpuGemm(Lowering& lowering, const GemmProblem& problem) {
   const Tile tile = ChooseTile(lowering, problem, width);
   const std::int64_t panel = tile.vectors * width;
   const Input a = PrepareInput(lowering, problem);
-  const ElementType stored = decompression ? problem.w.type : problem.out.type;
+  const ElementType stored = decompression ? problem.w.type : problem.precision;
   const Tensor w = PackWeights(lowering, problem.w, {.type = stored, .panel_n = panel});
   const std::int64_t runs = decompression ? decompression->shape[2] : 1;
   const Tensor zeros = problem.conv ? Tensor::Of(graph::Constant::FromFloats(

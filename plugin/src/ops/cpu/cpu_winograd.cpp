@@ -29,7 +29,7 @@ int WinogradPriority(const Lowering& lowering, const GemmProblem& problem) {
   const std::int64_t channels = problem.w.shape.back();
   const bool fits = conv.kernel == ConvGeometry::Pair{3, 3} && conv.strides == kOnes &&
                     conv.dilations == kOnes && channels % width == 0 && problem.n % width == 0 &&
-                    channels <= kMostChannels && problem.out.type == ElementType::f32 &&
+                    channels <= kMostChannels && problem.precision == ElementType::f32 &&
                     problem.w.type == ElementType::f32 && problem.w.constant &&
                     !problem.w.varying && problem.w.constant->Cost() <= kCostliestRecipe;
   if (!fits) return kCannotRun;

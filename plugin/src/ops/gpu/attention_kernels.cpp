@@ -3,6 +3,7 @@
 
 #include "ops/gpu/gpu_attention.hpp"
 #include "ops/gpu/gpu_gemm.hpp"
+#include "passes/expression.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -164,6 +165,7 @@ KernelCall Call(const Kernel& kernel, const Lowering& lowering, const AttentionP
       .Struct(HeadsOf(problem));
 
   call.Define("HEAD_SIZE", shape[3])
+      .Define("operand_TYPE", ToString(problem.out.type))
       .Define("MASKED", problem.mask.has_value())
       .Define("MASK_SHARED", problem.mask && mask.strides[2] == 0 && !lowering.options().dynamic)
       .Groups({CeilDiv(shape[2], choice.sizes().at("tile_queries")), shape[1], shape[0]},
@@ -191,7 +193,7 @@ void LowerWgmma(Lowering& lowering, const AttentionProblem& given) {
 
 int MmaPriority(const Lowering& lowering, const AttentionProblem& problem) {
   const bool able = lowering.device().compute_capability >= 80 && problem.scale > 0 &&
-                    problem.out.type == ElementType::f16 && CanRun(kMmaKernel, lowering, problem);
+                    IsHalf(problem.out.type) && CanRun(kMmaKernel, lowering, problem);
   return able ? kMmaPriority : kCannotRun;
 }
 

@@ -1,5 +1,6 @@
 // The three matrix products for GPUs: when each runs, and which sizes it can be built with.
 #include "ops/gpu/gpu_gemm.hpp"
+#include "passes/expression.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -81,8 +82,7 @@ int TiledPriority(const Lowering& lowering, const GemmProblem& problem) {
 }
 
 int MmaPriority(const Lowering& lowering, const GemmProblem& problem) {
-  const bool able = lowering.device().compute_capability >= 80 &&
-                    problem.out.type == ElementType::f16 &&
+  const bool able = lowering.device().compute_capability >= 80 && IsHalf(problem.precision) &&
                     TileChoice::Exists(lowering, "gemm_mma", MmaResources);
   return able ? GpuGemmPriority(problem, kMmaPriority) : kCannotRun;
 }
@@ -95,16 +95,18 @@ int WgmmaPriority(const Lowering& lowering, const GemmProblem& problem) {
 
 void LowerTiled(Lowering& lowering, const GemmProblem& problem) {
   const GpuGemm gemm(lowering, problem,
-                     {.type = problem.out.type, .panel_n = 32, .channel_multiple = 4});
+                     {.type = problem.precision, .panel_n = 32, .channel_multiple = 4});
   lowering.Launch(gemm.Call("gemm_tiled.cl", "gemm_tiled", {}, TiledResources));
 }
 
-constexpr WeightPacking kTensorCorePacking = {.type = ElementType::f16,
-                                              .panel_n = 0,
-                                              .panel_k = 64,
-                                              .channel_multiple = 8,
-                                              .interleave_rows = true,
-                                              .swizzle = true};
+WeightPacking TensorCorePacking(const GemmProblem& problem) {
+  return {.type = problem.precision,
+          .panel_n = 0,
+          .panel_k = 64,
+          .channel_multiple = 8,
+          .interleave_rows = true,
+          .swizzle = true};
+}
 
 KernelCall MmaCall(const GpuGemm& gemm) {
   return gemm.Call("gemm_mma.cl", "gemm_mma",
@@ -112,11 +114,11 @@ KernelCall MmaCall(const GpuGemm& gemm) {
 }
 
 void LowerMma(Lowering& lowering, const GemmProblem& problem) {
-  lowering.Launch(MmaCall(GpuGemm(lowering, problem, kTensorCorePacking)));
+  lowering.Launch(MmaCall(GpuGemm(lowering, problem, TensorCorePacking(problem))));
 }
 
 void LowerWgmma(Lowering& lowering, const GemmProblem& problem) {
-  const GpuGemm gemm(lowering, problem, kTensorCorePacking);
+  const GpuGemm gemm(lowering, problem, TensorCorePacking(problem));
   lowering.Launch(
       gemm.Call("gemm_wgmma.cl", "gemm_wgmma",
                 {"nvidia_ptx.cl", "gemm_stages.cl", "gemm_tensor_core.cl", "hopper_ptx.cl"},

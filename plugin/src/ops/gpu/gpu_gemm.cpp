@@ -80,7 +80,7 @@ GpuGemm::GpuGemm(Lowering& lowering, GemmProblem problem, WeightPacking packing)
     PairPixels();
     AlignImage();
   } else {
-    problem_.a = lowering.AlignedRows(problem_.a, problem_.out.type, width_);
+    problem_.a = lowering.AlignedRows(problem_.a, problem_.precision, width_);
     problem_.k = problem_.a.shape.back();
     problem_.w =
         problem_.w.Reshaped({problem_.w.shape[0], problem_.n, 1, 1, problem_.w.shape[2]}).value();
@@ -105,7 +105,7 @@ void GpuGemm::PairPixels() {
     before[x] = left;
     after[x] = (left + tensor.shape[x]) % 2;
     after[x + 1] = spare;
-    const Tensor padded = lowering_.ZeroPadded(tensor, problem_.out.type, before, after);
+    const Tensor padded = lowering_.ZeroPadded(tensor, problem_.precision, before, after);
     Shape shape = padded.shape;
     shape[x] /= 2;
     shape[x + 1] *= 2;
@@ -125,7 +125,7 @@ void GpuGemm::AlignImage() {
   grouped.back() = problem_.batch;
   grouped.push_back(problem_.a.shape.back() / problem_.batch);
   problem_.a =
-      lowering_.AlignedRows(problem_.a.Reshaped(grouped).value(), problem_.out.type, width_);
+      lowering_.AlignedRows(problem_.a.Reshaped(grouped).value(), problem_.precision, width_);
   problem_.k = problem_.conv->kernel[0] * problem_.conv->kernel[1] * problem_.a.shape.back();
 }
 
@@ -163,8 +163,8 @@ KernelCall GpuGemm::Call(std::string_view file, std::string_view kernel,
 }
 
 bool GpuGemm::HasWideOutput() const {
-  return problem_.n % width_ == 0 && problem_.column_batch_stride % width_ == 0 &&
-         problem_.out.RowsAlignTo(width_) &&
+  return problem_.out.type == problem_.precision && problem_.n % width_ == 0 &&
+         problem_.column_batch_stride % width_ == 0 && problem_.out.RowsAlignTo(width_) &&
          problem_.epilogue.residual.value_or(problem_.out).RowsAlignTo(width_);
 }
 
@@ -198,6 +198,7 @@ shared::Window GpuGemm::Window() const {
 
 void GpuGemm::AddArguments(KernelCall& call) const {
   call.Define("CONVOLUTION", problem_.conv.has_value()).Define("WIDE_OUTPUT", HasWideOutput());
+  call.Define("operand_TYPE", ToString(problem_.precision));
   call.Buffer("a", problem_.a).Buffer("w", problem_.w).Buffer("out", problem_.out);
   problem_.epilogue.AddTo(call, problem_.out, width_);
   call.Struct(Extents()).Struct(Window());
