@@ -38,7 +38,7 @@ tonnage_link_layers(api_tests formats)
 tonnage_add_tests(runtime)
 tonnage_link_layers(runtime_tests memory)
 tonnage_add_tests(plugin)
-tonnage_link_layers(plugin_tests passes)
+tonnage_link_layers(plugin_tests plan)
 tonnage_add_tests(execution tonnage::tonnage opencl_watch fmt::fmt)
 add_dependencies(execution_tests tonnage_opencl_plugin)
 

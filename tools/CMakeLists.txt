@@ -15,7 +15,8 @@ add_dependencies(tonnage_command tonnage_opencl_plugin)
 tonnage_precompile(tonnage_command <fmt/core.h>)
 # Templates make these slow to optimise, and they run once.
 set_source_files_properties(tonnage/command_line.cpp tonnage/commands/tune.cpp
-  tonnage/report/json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+  tonnage/config_file.cpp tonnage/report/json.cpp
+  PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
 add_executable(plan_bench plan_bench/main.cpp)
 tonnage_link_layers(plan_bench memory)

@@ -10,6 +10,7 @@
 
 #include "benchmark_flags.hpp"
 #include "commands/commands.hpp"
+#include "terminal.hpp"
 #include "tonnage/core.hpp"
 #include "tonnage/error.hpp"
 
@@ -196,7 +197,7 @@ class Grammar {
   void AddHint(CLI::App& command) {
     const auto set = [this](const std::string& hint) {
       if (hint == "none") return;
-      options_.config["PERFORMANCE_HINT"] = hint == "latency" ? "LATENCY" : "THROUGHPUT";
+      SetKey("PERFORMANCE_HINT", hint == "latency" ? "LATENCY" : "THROUGHPUT");
     };
     command.add_option_function<std::string>("--hint", set, "What to favour (default latency)")
         ->transform(CLI::IsMember({"latency", "throughput", "tput", "none"}, CLI::ignore_case));
@@ -205,7 +206,7 @@ class Grammar {
   /// A flag that stands for a config key.
   void AddKey(CLI::App& command, const char* flag, const char* key, const char* type,
               const char* help) {
-    const auto set = [this, key](const std::string& value) { options_.config[key] = value; };
+    const auto set = [this, key](const std::string& value) { SetKey(key, value); };
     command.add_option_function<std::string>(flag, set, help)->type_name(type);
   }
 
@@ -224,6 +225,12 @@ class Grammar {
     return {check, ""};
   }
 
+  void SetKey(const std::string& key, const std::string& value) {
+    std::string& held = options_.config.try_emplace(key, value).first->second;
+    if (held != value) Note(fmt::format("{} is given twice: {} replaces {}", key, value, held));
+    held = value;
+  }
+
   void SetConfig(const std::string& setting, bool may_be_a_file) {
     const std::size_t equals = setting.find('=');
     std::error_code ignored;
@@ -232,7 +239,7 @@ class Grammar {
     } else if (equals == setting.npos) {
       throw InvalidArgument(fmt::format("-c takes KEY=VALUE, but got '{}'", setting));
     } else {
-      options_.config[setting.substr(0, equals)] = setting.substr(equals + 1);
+      SetKey(setting.substr(0, equals), setting.substr(equals + 1));
     }
   }
 

@@ -20,11 +20,13 @@ struct Binding {
 struct Readback {
   int carried = 0;   ///< which carried output
   std::string name;  ///< the model's name for it
-  /// Contents that between them need at least the memory of any other: the upper bound of a count,
-  /// or both values of an If's condition. Empty if nothing bounds what follows.
+  /// The upper bound of a count, or both values of an If's condition. Empty if nothing bounds what
+  /// follows.
   std::vector<Constant> worst_cases;
+  bool is_count = false;  ///< whether it may be anything from 0 to its one worst case
 };
 
+struct TraceLog;
 struct TraceState;
 
 /// A stretch of a model in which all shapes are known. Most models are one segment.
@@ -46,16 +48,21 @@ struct TraceInputs {
 
 /// Translates a model to core ops at the given shapes, until it ends or needs the contents of a
 /// tensor that only the device will know. Pure, and reads no large constant.
-Segment Trace(const Model& model, const TraceInputs& inputs);
+Segment Trace(const Model& model, const TraceInputs& inputs, TraceLog* log = nullptr);
 
 /// The segment that follows, given the contents of the readbacks. A state can be resumed any number
 /// of times, from any thread.
-Segment Resume(const TraceState& state, const std::vector<Constant>& readbacks);
+Segment Resume(const TraceState& state, const std::vector<Constant>& readbacks,
+               TraceLog* log = nullptr);
 
 /// Input shapes within the declared bounds at which the model traces, for loading a dynamic network
 /// before any input is seen: upper bounds where there are any, else small plausible extents.
-/// Nothing if no guess works.
+/// Where the bounds themselves do not trace, it is some shape below them. Nothing if no guess
+/// works.
 std::optional<TraceInputs> GuessInputs(const Model& model);
+
+/// Likely shapes below the upper bounds, such as multiples of 32, none of them tried.
+std::vector<TraceInputs> InputsBelowBounds(const Model& model);
 
 /// Sets the types and shapes of the outputs from the present inputs. If all inputs are static, a
 /// model that does not trace throws InvalidModel.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "execution/parked_weights.hpp"
+#include "execution/shared_weights.hpp"
 #include "opencl/driver_cache.hpp"
 #include "stage/device_profile.hpp"
 #include "tonnage/error.hpp"
@@ -20,7 +22,10 @@ void HoldToSharedBudget(Room& room, const Settings& settings, runtime::Engine* e
   if (engine) limit = engine->ledger().SharedLimit(own);
   if (!limit) return;
   const std::uint64_t left = limit->budget - std::min(limit->budget, limit->elsewhere + staying);
-  room.within_budget = std::min(left, room.within_budget.value_or(left));
+  if (room.within_budget && *room.within_budget <= left) return;
+  room.within_budget = left;
+  room.budget_key = kKey;
+  room.held_by_others += limit->elsewhere;
 }
 
 }  // namespace
@@ -56,7 +61,8 @@ Target FindTarget(const std::string& device, const std::string& profile) {
 }
 
 Room Target::RoomFor(const Settings& settings) const {
-  Room room{info.total_memory, settings.device_budget};
+  Room room{info.total_memory, settings.device_budget, settings.device_budget,
+            settings.host_budget.value_or(UINT64_MAX)};
   if (!engine) {
     HoldToSharedBudget(room, settings, nullptr, 0);
     return room;
@@ -64,10 +70,18 @@ Room Target::RoomFor(const Settings& settings) const {
   const std::uint64_t evictable = engine->ledger().evictable();
   const std::uint64_t claimed = engine->ledger().claimed();
   if (!settings.given.contains("DEVICE_MEMORY_BUDGET"))
-    room.within_budget = engine->ledger().budget();
-  room.Take(claimed - std::min(claimed, evictable));
+    room.within_budget = room.device_budget = engine->ledger().budget();
+  const std::uint64_t staying = claimed - std::min(claimed, evictable);
+  room.Take({.added = staying, .committed = staying});
   if (const auto free = engine->FreeMemory()) room.free = *free + evictable;
-  HoldToSharedBudget(room, settings, engine, claimed - std::min(claimed, evictable));
+  HoldToSharedBudget(room, settings, engine, staying);
+
+  const HostBudget& host = HostBudget::Of(*engine);
+  room.pinned = host.Available(settings.given.contains("HOST_MEMORY_BUDGET") ? settings.host_budget
+                                                                             : host.budget());
+  const SharedWeights& pool = SharedWeights::Of(*engine);
+  if (pool.KeepsAny())
+    *room.pool = PoolView([&pool](const std::string& name) { return pool.Keeps(name); });
   return room;
 }
 

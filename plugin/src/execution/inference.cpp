@@ -6,12 +6,16 @@
 #include "execution/alarm_watch.hpp"
 #include "execution/overflow_inquiry.hpp"
 #include "execution/port_transfers.hpp"
+#include "execution/shortage.hpp"
 #include "execution/stage_runner.hpp"
 
 namespace tonnage::plugin {
 namespace {
 
 using graph::Binding;
+
+// A long loop with a growing output has a new stage for every few iterations.
+constexpr std::size_t kMostStagesToKeep = 64;
 
 Slot CarrySlot(const StageNode& writer) {
   return {Slot::Kind::kCarry, static_cast<int>(writer.depth % 2)};
@@ -21,12 +25,13 @@ Slot CarrySlot(const StageNode& writer) {
 /// wait after a failure.
 class Inference {
  public:
-  Inference(Network& network, RequestTensors& tensors, StreamPool::Lease& lease,
+  Inference(Network& network, RequestTensors& tensors, StreamPool::Lease& lease, Shortage& shortage,
             const std::atomic<bool>& cancelled)
       : network_(network),
         tensors_(tensors),
         lease_(lease),
         stream_(lease.stream()),
+        shortage_(shortage),
         returning_(network.weights().returning()),
         cancelled_(cancelled),
         alarm_(tensors, stream_),
@@ -88,7 +93,7 @@ class Inference {
     while (stage_->node->next) {
       previous_ = stage_->node;
       const std::vector<graph::Constant> readbacks = ReadBack(*previous_);
-      Enter(StageCompiler::ChildKey(*previous_, readbacks),
+      Enter(StageCompiler::ChildKey(previous_->key, readbacks),
             [&](const StageCompiler& compiler) { return compiler.Child(*previous_, readbacks); });
       RunStage(ports);
     }
@@ -97,14 +102,16 @@ class Inference {
   template <class Compile>
   void Enter(const std::string& key, const Compile& compile) {
     stage_ = network_.stages().Find(key);
-    if (stage_) return;
-    stage_ = network_.LoadLateStage(stream_.scratch, compile);
-    // The cache would keep new weights even if this inference failed.
-    if (stage_->has_late_weights || !stream_.scratch.Covers(stage_->scratch)) {
-      to_keep_.push_back(stage_);
-    } else {
-      network_.stages().Keep(stage_);
-    }
+    if (stage_) return MakeRoom(stage_->node, stage_->scratch);
+    // The budget has its say before kernels are built, or tables computed on the host.
+    stage_ = network_.LoadLateStage(stream_.scratch, compile, [&](const StageNodePtr& node) {
+      const NetworkPlan& plan = network_.plan();
+      MakeRoom(node, plan.ScratchFor(*node, plan.ScheduleFor(node->stage)));
+    });
+    // The cache would keep new weights, and report a larger arena, even if this inference failed.
+    if (!stage_->has_late_weights && !scratch_before_) return network_.stages().Keep(stage_);
+    if (to_keep_.size() == kMostStagesToKeep) to_keep_.pop_back();
+    to_keep_.push_back(stage_);
   }
 
   void RunStage(PortTransfers& ports) {
@@ -132,7 +139,6 @@ class Inference {
 
   void StartStage(PortTransfers& ports) {
     ThrowIfCancelled(cancelled_);
-    GrowScratch();
     staging_.Use(stream_.scratch.StagingRing());
     const StageNode& node = *stage_->node;
     std::vector<Place>& inputs = stream_.places[Space::kInput];
@@ -158,17 +164,31 @@ class Inference {
     ThrowIfCancelled(cancelled_);
   }
 
-  void GrowScratch() {
+  void MakeRoom(const StageNodePtr& node, const ScratchLayout& needed) {
     Scratch& scratch = stream_.scratch;
-    if (scratch.Covers(stage_->scratch)) return;
+    const bool is_lean = shortage_.keeps_scratch_lean();
+    shortage_.Enter(node);
+    if (!is_lean && scratch.Covers(needed)) return;
     const ScratchLayout before = scratch.layout();
     try {
-      scratch.Grow(stage_->scratch);
+      is_lean ? scratch.Resize(WithWhatIsInUse(needed)) : scratch.Grow(needed);
     } catch (...) {
       lost_scratch_ = scratch.layout() != before;
       throw;
     }
     if (!scratch_before_) scratch_before_ = before;
+  }
+
+  /// Adds the slots that hold this inference's inputs and what the last stage carried.
+  ScratchLayout WithWhatIsInUse(ScratchLayout needed) const {
+    for (const auto& [slot, block] : stream_.scratch.layout()) {
+      const bool is_in_use =
+          previous_ && (slot.kind == Slot::Kind::kInput || slot == CarrySlot(*previous_));
+      // Budgets do not count pinned memory, and it is slow to get.
+      if (is_in_use || !runtime::IsResident(block.type, network_.plan().device().is_discrete))
+        Merge(needed, {{slot, block}});
+    }
+    return needed;
   }
 
   Place PlaceInput(PortTransfers& ports, Binding binding, const graph::TensorType& type) {
@@ -232,6 +252,7 @@ class Inference {
   RequestTensors& tensors_;
   StreamPool::Lease& lease_;
   Stream& stream_;
+  Shortage& shortage_;
   WeightReturn* const returning_;
   const std::atomic<bool>& cancelled_;
   AlarmWatch alarm_;
@@ -253,10 +274,16 @@ std::vector<ProfileInfo> RunInference(Network& network, RequestTensors& tensors,
                                       const std::atomic<bool>& cancelled) {
   ThrowIfCancelled(cancelled);
   std::vector<ProfileInfo> profile;
-  network.WithStream([&](StreamPool::Lease& lease) {
-    profile = Inference(network, tensors, lease, cancelled).Run();
-  });
-  return profile;
+  for (Shortage shortage(network);;) {
+    try {
+      network.WithStream([&](StreamPool::Lease& lease) {
+        profile = Inference(network, tensors, lease, shortage, cancelled).Run();
+      });
+      return profile;
+    } catch (OutOfMemory& error) {
+      if (!shortage.Relieve(error)) throw;
+    }
+  }
 }
 
 }  // namespace tonnage::plugin

@@ -9,6 +9,8 @@
 #include "execution/network.hpp"
 #include "execution/progress.hpp"
 #include "graph/translation.hpp"
+#include "plan/advice.hpp"
+#include "plan/explore.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
@@ -24,28 +26,22 @@ std::shared_ptr<Network> PlanAndLoad(const std::shared_ptr<const graph::Model>& 
   if (settings.adapt) target.engine->service_queue();
   for (int attempt = 1;; ++attempt) {
     Progress planning(callback, "plan", 1);
-    const Room room = settings.adapt ? target.RoomFor(settings) : Room();
-    NetworkPlan plan = PlanNetwork(model, target.info, settings, room);
+    const Room room = target.RoomFor(settings);
+    const NetworkPlan plan = PlanNetwork(model, target.info, settings, room);
     planning.Advance(1);
     if (plan.LargestBlock() > settings.max_allocation) {
       throw OutOfMemory(
           fmt::format("'{}' needs {} in one piece, but the largest allocation on {} is {}",
                       model->name, FormatBytes(plan.LargestBlock()), target.info.id,
                       FormatBytes(settings.max_allocation)),
-          "Use a smaller batch or shape", plan.LargestBlock(), settings.max_allocation);
+          AsRemedy(AdviceFor(plan, room)), plan.LargestBlock(), settings.max_allocation);
     }
-    const std::uint64_t needed = plan.DeviceBytes();
-    const bool nothing_fits = settings.adapt && needed > room.Available(settings);
     try {
-      return std::make_shared<Network>(*target.engine, std::move(plan), callback);
+      return std::make_shared<Network>(*target.engine, plan, callback);
     } catch (OutOfMemory& error) {
-      if (nothing_fits) {
-        error.Advise(fmt::format(
-            "No plan of OVER_BUDGET=ADAPT fits: the smallest budget that would is {} bytes ({})",
-            needed, FormatBytes(needed)));
-      }
-      const bool lost_its_room =
-          settings.adapt && !nothing_fits && dynamic_cast<OverBudget*>(&error);
+      const bool had_room = room.Fits(plan);
+      if (!had_room) error.Advise(AsRemedy(AdviceFor(plan, room)));
+      const bool lost_its_room = settings.adapt && had_room && dynamic_cast<OverBudget*>(&error);
       if (!lost_its_room || attempt == kAdaptAttempts) throw;
     }
   }

@@ -42,13 +42,14 @@ std::uint64_t MaxBatchSize(const CNNNetwork& network, const runtime::DeviceInfo&
       batched.setBatchSize(batch);
       const NetworkPlan plan = PlanNetwork(batched.model(), device, settings, room);
       if (!plan.tree.unbounded.empty()) {
+        // It fits at its largest shapes alone.
+        if (plan.tree.is_cut_short) return false;
         throw InvalidArgument(
             fmt::format("MAX_BATCH_SIZE needs bounded shapes, and nothing bounds {}",
                         Join(plan.tree.unbounded)));
       }
       planned_any = true;
-      return plan.DeviceBytes() <= room.Available(settings) &&
-             plan.LargestBlock() <= settings.max_allocation;
+      return room.Fits(plan);
     } catch (const InvalidArgument&) {
       // The model, or a kernel's index range, does not allow this batch.
       if (!planned_any) throw;

@@ -10,6 +10,7 @@
 #include "execution/metrics.hpp"
 #include "execution/request.hpp"
 #include "graph/ports.hpp"
+#include "plan/adapter.hpp"
 #include "plan/config.hpp"
 #include "tonnage/error.hpp"
 
@@ -39,14 +40,23 @@ Network::Network(runtime::Engine& engine, NetworkPlan plan, const ProgressCallba
              engine.ledger().Open(plan_.compiler.model().name, plan_.settings.budget,
                                   plan_.compiler.model().file)},
       warnings_(plan_.settings.log, plan_.compiler.model().name),
-      weights_(std::in_place, engine, account(), plan_),
       kernels_(engine, plan_, warnings_),
-      streams_(std::in_place, engine, account(), plan_),
       dispatcher_(plan_.settings.streams),
       calls_(plan_.compiler.model().name) {
   if (plan_.settings.on_demand) engine.ledger().MakeEvictable(account());
+  Load(progress);
+  WarnOfSmallGroups(plan_.device().max_work_group_size);
+
+  const Log& log = plan_.settings.log;
+  log.Info("'{}' is loaded on {} in {}, and needs {}", SourceModel().name, engine.info().id,
+           ToString(plan_.settings.compile.precision), FormatBytes(plan_.DeviceBytes()));
+  for (const std::string& adaptation : plan_.adaptations)
+    log.Info("'{}': {}", SourceModel().name, adaptation);
+}
+
+void Network::Load(const ProgressCallback& progress) try {
   runtime::Reservation reservation;
-  weights_->Load(reservation, progress);
+  weights_.emplace(engine_, account(), plan_).Load(reservation, progress);
 
   std::vector<const Stage*> stages;
   stages.reserve(plan_.tree.nodes.size());
@@ -56,15 +66,62 @@ Network::Network(runtime::Engine& engine, NetworkPlan plan, const ProgressCallba
   std::vector<LoadedStagePtr> loaded;
   for (const StageNodePtr& node : plan_.tree.nodes)
     stages_.Pin(loaded.emplace_back(LoadStage(node)));
-  streams_->Load(loaded, reservation);
+  streams_.emplace(engine_, account(), plan_).Load(loaded, reservation);
   if (plan_.settings.on_demand) StartTenancy();
-  WarnOfSmallGroups(plan_.device().max_work_group_size);
+  engine_.ledger().SetQueueBytes(account(), plan_.QueueBytes());
+} catch (...) {
+  Unload();
+  throw;
+}
 
-  const Log& log = plan_.settings.log;
-  log.Info("'{}' is loaded on {} in {}, and needs {}", SourceModel().name, engine.info().id,
-           ToString(plan_.settings.compile.precision), FormatBytes(plan_.DeviceBytes()));
-  for (const std::string& adaptation : plan_.adaptations)
-    log.Info("'{}': {}", SourceModel().name, adaptation);
+void Network::Unload() {
+  tenancy_.reset();
+  streams_.reset();
+  stages_.Clear();
+  weights_.reset();
+}
+
+std::shared_lock<std::shared_mutex> Network::HoldLoaded() {
+  while (true) {
+    if (auto shared = rearranging_.Share(); streams_) return shared;
+    const auto owned = rearranging_.Own();
+    if (!streams_) Load({});
+  }
+}
+
+bool Network::DropLeftovers(std::uint64_t bytes) {
+  const auto held = HoldLoaded();
+  // An ON_DEMAND network's idle streams hold no arena, and an eviction may be emptying them.
+  if (tenancy_ ? stages_.LateWeightBytes() < bytes
+               : stages_.LateWeightBytes() + streams_->Leftovers() < bytes) {
+    return false;
+  }
+  stages_.DropLateWeights();
+  if (!tenancy_) streams_->DropLeftovers();
+  return true;
+}
+
+bool Network::CouldStreamMore(const StageNodePtr& node, std::uint64_t bytes) {
+  const auto held = rearranging_.Share();
+  return StreamToMakeRoom(plan_, node, bytes).has_value();
+}
+
+bool Network::StreamMore(const StageNodePtr& node, std::uint64_t bytes,
+                         std::uint64_t streamed_bytes) {
+  const auto owned = rearranging_.Own();
+  if (plan_.streamed_weights.size > streamed_bytes) return true;
+  std::optional<NetworkPlan> other = StreamToMakeRoom(plan_, node, bytes);
+  if (!other || other->streamed_weights.size <= streamed_bytes) return false;
+  Unload();
+  plan_.SwapWeights(*other);
+  try {
+    Load({});
+  } catch (...) {
+    plan_.SwapWeights(*other);
+    throw;
+  }
+  plan_.settings.log.Info("'{}': {}", SourceModel().name, plan_.adaptations.back());
+  return true;
 }
 
 void Network::StartTenancy() {
@@ -77,6 +134,7 @@ void Network::StartTenancy() {
 }
 
 void Network::WithStream(const std::function<void(StreamPool::Lease&)>& work) {
+  const auto held = HoldLoaded();
   if (tenancy_) {
     StreamPool::Lease lease(*streams_);
     return tenancy_->Run(std::array{&lease.stream()}, [&] { work(lease); });
@@ -96,14 +154,17 @@ void Network::WarnOfSmallGroups(int largest_group) {
                             engine_.info().id, largest_group));
 }
 
-LoadedStagePtr Network::LoadLateStage(
-    const Scratch& scratch, const std::function<StageNode(const StageCompiler&)>& compile) {
+LoadedStagePtr Network::LoadLateStage(const Scratch& scratch,
+                                      const std::function<StageNode(const StageCompiler&)>& compile,
+                                      const std::function<void(const StageNodePtr&)>& make_room) {
   const auto arena = scratch.layout().find({Slot::Kind::kArena, 0});
   StageCompiler compiler = plan_.compiler.AfterLoading(
       weights_->keys(), arena == scratch.layout().end() ? 0 : arena->second.size());
   return WithinGroupLimits(compiler.device().max_work_group_size, [&](int largest_group) {
     compiler.LimitGroups(largest_group);
-    LoadedStagePtr stage = LoadStage(std::make_shared<const StageNode>(compile(compiler)));
+    const auto node = std::make_shared<const StageNode>(compile(compiler));
+    make_room(node);
+    LoadedStagePtr stage = LoadStage(node);
     WarnOfSmallGroups(largest_group);
     return stage;
   });
@@ -133,7 +194,7 @@ LoadedStagePtr Network::LoadStage(StageNodePtr node) {
   if (plan_.settings.on_demand) loaded->weights_needed = WeightsNeeded(*loaded);
   loaded->has_late_weights = std::ranges::any_of(
       loaded->weights, [](const WeightLocation& weight) { return weight.late != nullptr; });
-  loaded->schedule = ScheduleStreaming(stage, plan_.arrangement.streaming);
+  loaded->schedule = plan_.ScheduleFor(stage);
   loaded->scratch = plan_.ScratchFor(*loaded->node, loaded->schedule);
   return loaded;
 }
@@ -141,8 +202,14 @@ LoadedStagePtr Network::LoadStage(StageNodePtr node) {
 std::shared_ptr<IInferRequest> Network::CreateRequest() {
   const auto call = BeginCall();
   std::shared_ptr<IInferRequest> request;
-  engine_.ledger().residency().Run(
-      nullptr, [&](runtime::Residency::Turn&) { request = Request::Create(shared_from_this()); });
+  try {
+    engine_.ledger().residency().Run(
+        nullptr, [&](runtime::Residency::Turn&) { request = Request::Create(shared_from_this()); });
+  } catch (OverBudget& error) {
+    error.Advise(fmt::format("The load kept room for NUM_REQUESTS={}: reuse a request, or raise {}",
+                             plan_.settings.Requests(), error.budget_key));
+    throw;
+  }
   return request;
 }
 
@@ -165,7 +232,10 @@ Parameter Network::GetMetric(const std::string& key) const {
   metrics["NETWORK_NAME"] = [&] { return plan_.compiler.model().name; };
   metrics["OPTIMAL_NUMBER_OF_INFER_REQUESTS"] = [&] { return plan_.settings.Requests(); };
   metrics["EXECUTION_DEVICES"] = [&] { return std::vector{engine_.info().id}; };
-  metrics["GPU_MEMORY_ADAPTATIONS"] = [&] { return plan_.adaptations; };
+  metrics["GPU_MEMORY_ADAPTATIONS"] = [&] {
+    const auto held = rearranging_.Share();
+    return plan_.adaptations;
+  };
   metrics["GPU_RESIDENCY"] = [&] { return ResidencyMetric(); };
   return Answer(std::move(metrics), key, "a network");
 }
@@ -189,6 +259,7 @@ Parameter Network::GetConfig(const std::string& key) const {
 MemoryFigures Network::Memory() const { return engine_.ledger().Figures(account()); }
 
 MemoryPlan Network::Plan() const {
+  const auto held = rearranging_.Share();
   StageNodePtr node = plan_.LargestStage();
   const StageNodePtr late = stages_.Largest();
   if (!node || (late && ArenaBytes(late->stage) > ArenaBytes(node->stage))) node = late;
@@ -205,23 +276,26 @@ void Network::ResetPeakMemory() { engine_.ledger().ResetPeaks(account()); }
 
 void Network::ReleaseMemory() {
   const auto call = BeginCall();
-  streams_->Release();
+  const auto held = rearranging_.Share();
+  if (streams_) streams_->Release();
   if (tenancy_) SharedArenas::Of(engine_).Forget(account());
 }
 
 void Network::Evict() {
   const auto call = BeginCall();
-  if (!tenancy_) {
+  if (!plan_.settings.on_demand) {
     throw InvalidArgument(fmt::format(
         "'{}' cannot be evicted, since its RESIDENCY is ALWAYS: load it with RESIDENCY=ON_DEMAND",
         SourceModel().name));
   }
-  tenancy_->Evict();
+  const auto held = rearranging_.Share();
+  if (tenancy_) tenancy_->Evict();
 }
 
 void Network::Prefetch() {
   const auto call = BeginCall();
-  if (!tenancy_) return WithStream([](StreamPool::Lease&) {});
+  if (!plan_.settings.on_demand) return WithStream([](StreamPool::Lease&) {});
+  const auto held = HoldLoaded();
   const StreamPool::Lease lease(*streams_);
   tenancy_->Fetch(std::array{&lease.stream()});
 }
@@ -232,10 +306,7 @@ void Network::Close() {
       const std::lock_guard lock(requests_mutex_);
       for (Request* request : requests_) request->FreeTensors();
     }
-    tenancy_.reset();
-    streams_.reset();
-    stages_.Clear();
-    weights_.reset();
+    Unload();
     engine_.ledger().Close(account());
   });
 }

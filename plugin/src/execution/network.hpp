@@ -5,6 +5,7 @@
 #include "core/plugin.hpp"
 #include "execution/dispatcher.hpp"
 #include "execution/open_calls.hpp"
+#include "execution/rearrangement_lock.hpp"
 #include "execution/tenancy.hpp"
 
 namespace tonnage::plugin {
@@ -39,9 +40,19 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   /// Runs `work` on a stream, with the network on the device. If it throws OutOfMemory while other
   /// networks are running, it runs again once they have made room.
   void WithStream(const std::function<void(StreamPool::Lease&)>& work);
-  /// Compiles and loads a stage that the load did not foresee. It does not enter the cache.
+  /// Compiles a stage that the load did not foresee, has `make_room` for it, and loads it. It does
+  /// not enter the cache.
   LoadedStagePtr LoadLateStage(const Scratch& scratch,
-                               const std::function<StageNode(const StageCompiler&)>& compile);
+                               const std::function<StageNode(const StageCompiler&)>& compile,
+                               const std::function<void(const StageNodePtr&)>& make_room);
+
+  /// These three are for a caller that has no stream. The first frees what earlier shapes left in
+  /// idle streams and cached stages, if that comes to `bytes`.
+  bool DropLeftovers(std::uint64_t bytes);
+  bool CouldStreamMore(const StageNodePtr& node, std::uint64_t bytes);
+  /// Waits for the running inferences, and loads the weights anew with `bytes` fewer on the device.
+  /// It is done already if more than `streamed_bytes` are streamed by then.
+  bool StreamMore(const StageNodePtr& node, std::uint64_t bytes, std::uint64_t streamed_bytes);
 
   runtime::Engine& engine() const { return engine_; }
   const runtime::AccountPtr& account() const { return owner_.account; }
@@ -52,6 +63,11 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   Dispatcher& dispatcher() { return dispatcher_; }
 
  private:
+  /// Takes the plan's memory, or throws and holds none of it. Requests keep theirs throughout.
+  void Load(const ProgressCallback& progress);
+  void Unload();
+  /// Holds the weights where they are, after loading them if a failure left them unloaded.
+  std::shared_lock<std::shared_mutex> HoldLoaded();
   void StartTenancy();
   Statistics ResidencyMetric() const;
 
@@ -68,7 +84,9 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   void WarnOfSmallGroups(int largest_group);
 
   runtime::Engine& engine_;
-  const NetworkPlan plan_;
+  NetworkPlan plan_;
+  /// Owned for NetworkPlan::SwapWeights, and to load or unload.
+  mutable RearrangementLock rearranging_;
   const std::vector<TensorInfo> inputs_;
   const std::vector<TensorInfo> outputs_;
   const Owner owner_;

@@ -19,6 +19,8 @@ namespace {
 
 using runtime::Engine;
 
+constexpr const char* kProfile = "DEVICE_PROFILE";
+
 std::vector<Engine*> Engines(const std::string& device) {
   return device.empty() ? Engine::All() : std::vector{&FindEngine(device)};
 }
@@ -89,7 +91,7 @@ class OpenClPlugin final : public IPlugin {
 
   DeviceEstimate Estimate(const std::vector<CNNNetwork>& networks, const std::string& device,
                           const Config& config) const override {
-    const auto [target, settings] = Resolve(device, config);
+    const auto [target, settings] = Resolve(device, WithProfileOf(device, config));
     std::vector<std::shared_ptr<const graph::Model>> models;
     models.reserve(networks.size());
     for (const CNNNetwork& network : networks) models.push_back(network.model());
@@ -98,7 +100,7 @@ class OpenClPlugin final : public IPlugin {
 
   QueryNetworkResult Query(const CNNNetwork& network, const std::string& device,
                            const Config& config) const override {
-    const auto [target, settings] = Resolve(device, config);
+    const auto [target, settings] = Resolve(device, WithProfileOf(device, config));
     return QueryNetwork(network.model(), target.info, settings);
   }
 
@@ -119,6 +121,7 @@ class OpenClPlugin final : public IPlugin {
   void SetConfig(const Config& config, const std::string& device) override {
     Config defaults = Overlay({}, config);
     CheckConfig(defaults);
+    for (const std::string& sentence : IdleEntries(config)) Log().Warning("{}", sentence);
     const std::string id = device.empty() ? "" : FindEngine(device).info().id;
     const std::lock_guard lock(mutex_);
     Config budgets;
@@ -142,6 +145,9 @@ class OpenClPlugin final : public IPlugin {
 
   Parameter GetMetric(const std::string& device, const std::string& key,
                       const ParamMap& options) const override {
+    if (!options.empty() && !key.ends_with("MAX_BATCH_SIZE"))
+      Log().Warning("The metric {} takes no options, so {} has no effect", key,
+                    options.begin()->first);
     MetricTable metrics = MemoryMetrics(
         [&] { return device.empty() ? Engine::AllMemory().Figures() : Snapshot(device).device; });
     metrics["GPU_MEMORY_BY_NETWORK"] = [&] { return ByNetwork(device); };
@@ -186,9 +192,18 @@ class OpenClPlugin final : public IPlugin {
 
   std::pair<Target, Settings> Resolve(const std::string& device, const Config& config) const {
     Config common = DefaultsOf("");
-    const Target target = FindTarget(device, Overlay(common, config)["DEVICE_PROFILE"]);
+    const Target target = FindTarget(device, Overlay(common, config)[kProfile]);
     const Config merged = Overlay(Overlay(std::move(common), DefaultsOf(target.info.id)), config);
-    return {target, ParseSettings(merged, target.info)};
+    Settings settings = ParseSettings(merged, target.info);
+    for (const std::string& sentence : IdleEntries(config)) settings.log.Warning("{}", sentence);
+    return {target, std::move(settings)};
+  }
+
+  /// A profile that is set for one device stands in for it wherever nothing is loaded.
+  Config WithProfileOf(const std::string& device, Config config) const {
+    if (config.contains(kProfile) || !DefaultsOf("")[kProfile].empty()) return config;
+    config[kProfile] = DefaultsOf(FindEngine(device).info().id)[kProfile];
+    return config;
   }
 
   std::uint64_t MaxBatch(const std::string& device, const ParamMap& options) const {
@@ -203,9 +218,15 @@ class OpenClPlugin final : public IPlugin {
                                             : std::to_string(value.as<std::uint64_t>());
     }
     const auto available = config.extract("AVAILABLE_DEVICE_MEM_SIZE");
-    const auto [target, settings] = Resolve(device, config);
-    const Room room = available ? Room{ParseBytes(available.mapped(), target.info.total_memory)}
-                                : target.RoomFor(settings);
+    const auto [target, settings] = Resolve(device, WithProfileOf(device, config));
+    if (config.contains("OVER_BUDGET") && settings.adapt)
+      settings.log.Warning(
+          "MAX_BATCH_SIZE is of a whole batch, so OVER_BUDGET=ADAPT has no effect");
+    Room room = target.RoomFor(settings);
+    if (available) {
+      const std::uint64_t bytes = ParseBytes(available.mapped(), target.info.total_memory);
+      room = {UINT64_MAX, std::min(bytes, settings.device_budget.value_or(bytes))};
+    }
     return MaxBatchSize(*model->second.as<std::shared_ptr<const CNNNetwork>>(), target.info,
                         settings, room);
   }

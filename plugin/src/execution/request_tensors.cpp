@@ -141,9 +141,9 @@ void RequestTensors::SetState(const std::string& name, const Blob::CPtr& value) 
   Variable& variable = variables[index];
   if (!value) return variable.shape.reset();
   CheckFits(Describe({network_.plan().compiler.model().variables[index]}).front(), *value, "state");
+  runtime::BufferPtr buffer = RoomFor(variable, value->byteSize());
   Bytes bytes(value->byteSize());
   value->CopyTo(bytes.data());
-  runtime::BufferPtr buffer = RoomFor(variable, bytes.size());
   BufferMemory(buffer, true).Write(bytes.data(), bytes.size());
   Assign(variable, std::move(buffer), value->shape());
 }

@@ -1,5 +1,6 @@
 #include "execution/shared_weights.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace tonnage::plugin {
@@ -50,6 +51,12 @@ std::shared_ptr<SharedWeights::Anchor> SharedWeights::AnchorOf(const std::string
   std::shared_ptr<Anchor> anchor = known.lock();
   if (!anchor) known = anchor = std::make_shared<Anchor>(buffer);
   return anchor;
+}
+
+bool SharedWeights::KeepsAny() const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(entries_,
+                             [](const auto& entry) { return !entry.second.anchor.expired(); });
 }
 
 bool SharedWeights::Keeps(const std::string& name) const {

@@ -25,6 +25,7 @@ class SharedWeights {
   std::shared_ptr<Anchor> AnchorOf(const std::string& name, const runtime::BufferPtr& buffer);
   /// Whether the block is on the device, and no eviction will free it.
   bool Keeps(const std::string& name) const;
+  bool KeepsAny() const;
 
  private:
   struct Entry {

@@ -1,5 +1,6 @@
 #include "execution/stage_cache.hpp"
 
+#include <set>
 #include <utility>
 
 namespace tonnage::plugin {
@@ -24,11 +25,11 @@ void StageCache::Keep(const LoadedStagePtr& stage) {
   const std::lock_guard lock(mutex_);
   if (!largest_ || ArenaBytes(stage->node->stage) > ArenaBytes(largest_->stage))
     largest_ = stage->node;
-  if (index_.contains(stage->node->key)) return;
+  if (index_.contains(stage->node->key) || HostBytes(*stage) > kMaxHostBytes) return;
   recent_.push_front(stage);
   index_[stage->node->key] = recent_.begin();
   host_bytes_ += HostBytes(*stage);
-  while (recent_.size() > kMaxStages || (host_bytes_ > kMaxHostBytes && recent_.size() > 1)) {
+  while (recent_.size() > kMaxStages || host_bytes_ > kMaxHostBytes) {
     host_bytes_ -= HostBytes(*recent_.back());
     index_.erase(recent_.back()->node->key);
     recent_.pop_back();
@@ -52,6 +53,18 @@ void StageCache::DropLateWeights() {
     index_.erase(stage->node->key);
     return true;
   });
+}
+
+std::uint64_t StageCache::LateWeightBytes() const {
+  const std::lock_guard lock(mutex_);
+  std::set<const runtime::Buffer*> blocks;
+  std::uint64_t bytes = 0;
+  for (const LoadedStagePtr& stage : recent_) {
+    for (const WeightLocation& weight : stage->weights) {
+      if (weight.late && blocks.insert(weight.late.get()).second) bytes += weight.late->size();
+    }
+  }
+  return bytes;
 }
 
 void StageCache::Clear() {

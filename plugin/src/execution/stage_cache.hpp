@@ -39,6 +39,8 @@ class StageCache {
   LoadedStagePtr Find(const std::string& key);
   /// Forgets the stages that hold weights of their own.
   void DropLateWeights();
+  /// The bytes of the blocks that those stages hold.
+  std::uint64_t LateWeightBytes() const;
   /// Forgets all but the largest node, while nothing runs.
   void Clear();
   /// The node with the largest arena of all that were kept, or null.

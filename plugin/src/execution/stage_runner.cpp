@@ -105,6 +105,34 @@ class Pacer {
   runtime::Event last_;
 };
 
+/// Carries out a stage's Parking. Few shapes have any, so it is plain and blocks.
+class Valet {
+ public:
+  Valet(const Parking& parking, Stream& stream)
+      : parking_(parking),
+        stream_(stream),
+        next_(parking.moves.begin()),
+        host_(parking.host_bytes) {}
+
+  void BeforeStep(std::size_t step) {
+    for (; next_ != parking_.moves.end() && next_->step == step; ++next_) {
+      const Place place = stream_.places.Resolve(next_->in_arena);
+      std::byte* const host = host_.data() + next_->host_offset;
+      if (next_->to_host) {
+        stream_.queue.ReadNow(host, *place.buffer, place.offset, next_->size);
+      } else {
+        stream_.queue.WriteNow(*place.buffer, place.offset, host, next_->size);
+      }
+    }
+  }
+
+ private:
+  const Parking& parking_;
+  Stream& stream_;
+  std::vector<Parking::Move>::const_iterator next_;
+  Bytes host_;
+};
+
 void PlaceWeightsAndArena(const LoadedStage& stage, Stream& stream) {
   std::vector<Place>& weights = stream.places[Space::kWeight];
   weights.clear();
@@ -159,6 +187,7 @@ void EnqueueStage(const LoadedStage& stage, Stream& stream, runtime::Staging& st
   alarm.BeforeSteps(stage.node->stage);
   stream.places.NoteChanges(stage.node);
   WeightSender sender(stage, stream, staging, profiler);
+  Valet valet(stage.node->parking, stream);
   Pacer pacer(stream);
   const std::vector<Step>& steps = stage.node->stage.steps;
   const std::vector<MergedRun>& runs = stage.node->stage.merging.runs;
@@ -168,6 +197,7 @@ void EnqueueStage(const LoadedStage& stage, Stream& stream, runtime::Staging& st
     ThrowIfCancelled(cancelled);
     try {
       sender.BeforeStep(static_cast<int>(i));
+      valet.BeforeStep(i);
       pacer.BeforeLaunch(stage.launches[i]);
       const bool starts_run = run != runs.end() && run->first_step == i;
       const std::size_t last = starts_run ? i + run->kernels.size() - 1 : i;

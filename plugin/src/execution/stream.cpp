@@ -1,5 +1,7 @@
 #include "execution/stream.hpp"
 
+#include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "base/interruption.hpp"
@@ -106,6 +108,39 @@ void StreamPool::Load(const std::vector<LoadedStagePtr>& stages,
 void StreamPool::Release() {
   const std::lock_guard lock(mutex_);
   ReleaseIdle();
+}
+
+ScratchLayout StreamPool::Planned(const Stream& stream) const {
+  ScratchLayout layout;
+  for (const auto& [slot, block] : stream.scratch.layout()) {
+    const auto planned = plan_.scratch.find(slot);
+    if (!runtime::IsResident(block.type, engine_.info().is_discrete)) {
+      layout[slot] = block;
+    } else if (planned != plan_.scratch.end()) {
+      layout[slot] = std::ranges::min(block, planned->second, {}, &runtime::Block::size);
+    }
+  }
+  return layout;
+}
+
+std::uint64_t StreamPool::Leftovers() {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::uint64_t> by_stream;
+  for (const Stream* stream : idle_) {
+    std::uint64_t& bytes = by_stream.emplace_back();
+    for (const auto& [slot, block] : stream->scratch.layout()) bytes += block.size();
+    for (const auto& [slot, block] : Planned(*stream)) bytes -= block.size();
+  }
+  // The last is the one that the next inference takes, and can reuse.
+  if (!by_stream.empty()) by_stream.pop_back();
+  return std::reduce(by_stream.begin(), by_stream.end());
+}
+
+void StreamPool::DropLeftovers() {
+  const std::lock_guard lock(mutex_);
+  for (Stream* stream : idle_) {
+    if (stream != idle_.back()) stream->scratch.Resize(Planned(*stream));
+  }
 }
 
 void StreamPool::LeaveDevice() {

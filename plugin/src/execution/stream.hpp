@@ -84,10 +84,15 @@ class StreamPool {
   void Load(const std::vector<LoadedStagePtr>& stages, runtime::Reservation& reservation);
   /// Frees the scratch of the idle streams.
   void Release();
+  /// What the idle streams hold on the device beyond the plan's scratch.
+  std::uint64_t Leftovers();
+  void DropLeftovers();
   /// Frees the device's memory in all streams, while no inference runs.
   void LeaveDevice();
 
  private:
+  /// The stream's scratch, cut down to the plan's.
+  ScratchLayout Planned(const Stream& stream) const;
   void ReleaseIdle();
   void Retake();
 

@@ -42,7 +42,7 @@ void WeightStore::LoadOwn(runtime::Reservation& reservation, const ProgressCallb
     ledger.ReserveLoad(reservation, account_, blocks,
                        plan_.RequestBlocks(plan_.settings.Requests()));
   });
-  ledger.residency().Run(nullptr, [&](Turn&) { engine_.RequireFree(plan_.DeviceBytes()); });
+  ledger.residency().Run(nullptr, [&](Turn&) { engine_.RequireFree(plan_.CommittedBytes()); });
   Hold(UploadBlocks(engine_, account_, plan_.weights, reservation, callback));
 }
 
@@ -58,8 +58,11 @@ void WeightStore::LoadShared(runtime::Reservation& reservation, const ProgressCa
   ledger.residency().Run(nullptr, [&](Turn& turn) {
     Hold(pool.Get(shared_names_, blocks, [&](const auto& indices, runtime::Reservation& room) {
       std::vector<WeightBlock> missing;
-      std::uint64_t needed = plan_.DeviceBytes() - positions_.back();
-      for (const std::size_t i : indices) needed += missing.emplace_back(plan_.weights[i]).size;
+      const auto granularity = runtime::Granularity::Of(engine_.info());
+      std::uint64_t needed = plan_.CommittedBytes();
+      for (const Block& block : blocks) needed -= granularity.Committed(block.size());
+      for (const std::size_t i : indices)
+        needed += granularity.Committed(missing.emplace_back(plan_.weights[i]).size);
       engine_.RequireFree(needed);
       turn.Pass();
       return UploadBlocks(engine_, ledger.shared_pool(), missing, room, callback);
@@ -80,7 +83,7 @@ void WeightStore::Park(const ProgressCallback& callback) {
   ledger.residency().Run(nullptr, [&](Turn&) {
     runtime::Reservation nothing;
     ledger.ReserveLoad(nothing, account_, {}, requests);
-    if (shared.empty()) engine_.RequireFree(plan_.DeviceBytes());
+    if (shared.empty()) engine_.RequireFree(plan_.CommittedBytes());
   });
   if (buffers_.empty()) return;
   if (!shared.empty()) shared_names_ = NameByContents(plan_.weights);

@@ -222,6 +222,18 @@ Config Overlay(Config base, const Config& overrides) {
   return base;
 }
 
+std::vector<std::string> IdleEntries(const Config& config) {
+  std::vector<std::string> sentences;
+  const Config used = Overlay({}, config);
+  for (const auto& [name, value] : config) {
+    const auto& [key, winner] = *used.find(std::string(FindKey(name).name));
+    if (winner == value) continue;
+    sentences.push_back(
+        fmt::format("{}={} has no effect, since {} is also given as {}", name, value, key, winner));
+  }
+  return sentences;
+}
+
 Settings ParseSettings(const Config& config, const runtime::DeviceInfo& device) {
   Settings settings;
   settings.given = Overlay({}, config);

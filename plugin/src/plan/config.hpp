@@ -14,6 +14,9 @@ void CheckConfig(Config config);
 /// `base` with the entries of `overrides`, older spellings of keys included.
 Config Overlay(Config base, const Config& overrides);
 
+/// A sentence for each entry that a load would accept, and that has no effect.
+std::vector<std::string> IdleEntries(const Config& config);
+
 /// The value in effect, given or by default. Throws InvalidArgument for an unknown key.
 std::string ConfigValue(const Settings& settings, const std::string& name);
 

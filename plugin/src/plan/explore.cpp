@@ -1,40 +1,22 @@
+#include "plan/explore.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <deque>
-#include <set>
+#include <list>
+#include <utility>
 
+#include "base/text.hpp"
 #include "graph/ports.hpp"
-#include "plan/stage_tree.hpp"
+#include "plan/envelope.hpp"
+#include "plan/survey.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
 namespace {
 
-// Branches multiply. Past this many stages, the rest is planned as inferences reach it.
-constexpr std::size_t kMaxStagesAtLoad = 128;
-
-using Contents = std::vector<graph::Constant>;
-
-bool IsBounded(const graph::Port& port) {
-  return port.shape && std::ranges::all_of(*port.shape, &Dimension::IsBounded);
-}
-
-/// Every combination of the readbacks' worst cases, up to a little past the limit.
-std::vector<Contents> WorstCases(const std::vector<graph::Readback>& readbacks) {
-  std::vector<Contents> combinations(1);
-  for (const graph::Readback& readback : readbacks) {
-    std::vector<Contents> longer;
-    for (const Contents& prefix : combinations) {
-      if (longer.size() > kMaxStagesAtLoad) break;
-      for (const graph::Constant& value : readback.worst_cases) {
-        longer.emplace_back(prefix).push_back(value);
-      }
-    }
-    combinations = std::move(longer);
-  }
-  return combinations;
-}
+// In translated nodes: about a second.
+constexpr std::int64_t kMostWorkToRaise = 300'000;
 
 /// The shapes that DATA_SHAPE gives, with the static ones for the inputs that it leaves out.
 graph::TraceInputs GivenInputs(const graph::Model& model,
@@ -58,71 +40,16 @@ graph::TraceInputs GivenInputs(const graph::Model& model,
   return inputs;
 }
 
-class Explorer {
- public:
-  /// Plans the first inference at these shapes, and the next if variables carry over.
-  void Run(const StageCompiler& compiler, graph::TraceInputs inputs, bool reserves) {
-    const auto first = Walk(compiler, inputs, reserves);
-    if (inputs.variables.empty() || first.empty()) return;
-    inputs.variables = VariablesAfter(*first.front(), inputs);
-    for (const StageNodePtr& last : Walk(compiler, inputs, reserves)) {
-      const auto after = VariablesAfter(*last, inputs);
-      for (std::size_t i = 0; i < after.size(); ++i) {
-        if (after[i] != inputs.variables[i]) unbounded.insert(compiler.model().variables[i].name);
-      }
-    }
+/// Each extent as near to `extent` as its bounds allow.
+graph::TraceInputs InputsNear(const graph::Model& model, std::int64_t extent) {
+  graph::TraceInputs inputs{{}, std::vector<std::optional<Shape>>(model.variables.size())};
+  for (const graph::Port& port : model.inputs) {
+    Shape& shape = inputs.inputs.emplace_back();
+    for (const Dimension& bounds : port.shape.value_or(PartialShape()))
+      shape.push_back(std::clamp(extent, bounds.min, bounds.max));
   }
-
-  std::vector<StageNodePtr> nodes;
-  std::set<std::string> unbounded;
-
- private:
-  /// Gives the stages that end an inference.
-  std::vector<StageNodePtr> Walk(const StageCompiler& compiler, const graph::TraceInputs& inputs,
-                                 bool reserves) {
-    std::vector<StageNodePtr> last;
-    std::deque<StageNodePtr> pending = {Keep(compiler.Root(inputs), reserves)};
-    for (std::size_t count = 1; !pending.empty(); pending.pop_front()) {
-      const StageNodePtr node = pending.front();
-      if (!node->next) {
-        last.push_back(node);
-        continue;
-      }
-      for (const graph::Readback& readback : node->readbacks) {
-        if (readback.worst_cases.empty()) unbounded.insert(readback.name);
-      }
-      for (const Contents& contents : WorstCases(node->readbacks)) {
-        if (++count > kMaxStagesAtLoad) {
-          unbounded.insert(node->readbacks.empty() ? "(a long loop)"
-                                                   : node->readbacks.front().name);
-          break;
-        }
-        try {
-          pending.push_back(Keep(compiler.Child(*node, contents), reserves));
-        } catch (const InvalidModel&) {
-          // A branch may be invalid at shapes for which it is never taken.
-          if (contents.empty()) throw;
-        }
-      }
-    }
-    return last;
-  }
-
-  StageNodePtr Keep(StageNode node, bool reserves) {
-    node.reserves_memory = reserves;
-    return nodes.emplace_back(std::make_shared<const StageNode>(std::move(node)));
-  }
-
-  static std::vector<std::optional<Shape>> VariablesAfter(const StageNode& last,
-                                                          const graph::TraceInputs& inputs) {
-    auto shapes = inputs.variables;
-    for (std::size_t i = 0; i < last.outputs.size(); ++i) {
-      if (last.outputs[i].kind != graph::Binding::Kind::kVariable) continue;
-      shapes.at(last.outputs[i].index) = last.stage.outputs[i].shape;
-    }
-    return shapes;
-  }
-};
+  return inputs;
+}
 
 bool HasFixedOutputs(const std::vector<StageNodePtr>& nodes) {
   std::map<int, graph::TensorType> types;
@@ -137,65 +64,186 @@ bool HasFixedOutputs(const std::vector<StageNodePtr>& nodes) {
   return true;
 }
 
-/// Extents of 1 can change the kernels, and with them the weights, so bounds are tried at both
-/// ends.
-void AddSmallestShapes(const StageCompiler& compiler, Explorer& explorer) {
-  const graph::Model& model = compiler.model();
-  graph::TraceInputs inputs{{}, std::vector<std::optional<Shape>>(model.variables.size())};
-  for (const graph::Port& port : model.inputs) {
-    Shape& shape = inputs.inputs.emplace_back();
-    for (const Dimension& bounds : port.shape.value_or(PartialShape())) {
-      shape.push_back(std::clamp<std::int64_t>(1, bounds.min, bounds.max));
+class Explorer {
+ public:
+  Explorer(const StageCompiler& compiler, const Settings& settings)
+      : compiler_(compiler), model_(compiler.model()), settings_(settings), finder_(model_) {}
+
+  StageTree Run() && {
+    const auto is_static = [](const graph::Port& port) { return IsStatic(port); };
+    const bool static_inputs = std::ranges::all_of(model_.inputs, is_static);
+    if (static_inputs) {
+      Promise(compiler_, GivenInputs(model_, settings_.data_shapes), false);
+    } else {
+      LoadDynamicInputs();
+    }
+    std::vector<StageNodePtr> probes = Probe();
+
+    StageTree tree = TreeOf(std::move(nodes_), std::move(probes));
+    tree.unbounded = {unbounded_.begin(), unbounded_.end()};
+    tree.notes = std::move(notes_);
+    tree.fixed_outputs = static_inputs && std::ranges::all_of(model_.variables, is_static) &&
+                         tree.unbounded.empty() && HasFixedOutputs(tree.nodes);
+    return tree;
+  }
+
+ private:
+  /// Shapes that the estimate answers for, with the work of tracing the largest.
+  struct Promised {
+    ShapeSpace space;
+    std::int64_t work;
+  };
+
+  void LoadDynamicInputs() {
+    const bool bounded = std::ranges::all_of(model_.inputs, IsBounded);
+    const std::optional<graph::TraceInputs> guess = graph::GuessInputs(model_);
+    if (guess && bounded) {
+      LoadBounds(*guess);
+    } else if (guess) {
+      Keep(finder_.Load(compiler_, *guess, false));
+    }
+    if (!settings_.data_shapes.empty()) {
+      const graph::TraceInputs inputs = GivenInputs(model_, settings_.data_shapes);
+      // Just as an inference at those shapes would plan them, after loading.
+      const Envelope loaded(nodes_);
+      Promise(loaded.AfterLoading(compiler_), inputs, false);
+      return;
+    }
+    for (const graph::Port& port : model_.inputs) {
+      if (!IsBounded(port) || (nodes_.empty() && !IsStatic(port))) unbounded_.insert(port.name);
     }
   }
-  try {
-    explorer.Run(compiler, inputs, true);
-  } catch (const InvalidArgument&) {
-    // Bounds may be wider than what the model can take.
-  }
-}
 
-/// Plans at DATA_SHAPE just as an inference at those shapes would, after loading.
-void AddDataShapes(const StageCompiler& compiler, const graph::TraceInputs& inputs,
-                   Explorer& explorer) {
-  std::unordered_set<std::uint64_t> resident;
-  std::uint64_t arena = 0;
-  const std::string key = StageCompiler::RootKey(inputs);
-  for (const StageNodePtr& node : explorer.nodes) {
-    for (const graph::Constant& weight : node->stage.weights) resident.insert(weight.Key());
-    if (!node->reserves_memory || node->stage.arena_blocks.empty()) continue;
-    arena = std::max(arena, node->stage.arena_blocks.front());
+  void LoadBounds(const graph::TraceInputs& guess) {
+    const graph::TraceInputs at_bounds = InputsNear(model_, INT64_MAX);
+    const graph::TraceInputs largest = LargestValid(guess);
+    if (largest.inputs != at_bounds.inputs) {
+      std::vector<std::string> shapes;
+      for (std::size_t i = 0; i < largest.inputs.size(); ++i) {
+        if (largest.inputs[i] == at_bounds.inputs[i]) continue;
+        shapes.push_back(
+            fmt::format("'{}' {}", model_.inputs[i].name, ToString(largest.inputs[i])));
+      }
+      notes_.push_back(fmt::format(
+          "The model cannot take its upper bounds, and is planned at the largest shape that it "
+          "can: {}",
+          Join(shapes)));
+    }
+    Promise(compiler_, largest, true);
+    try {
+      // Extents of 1 are common and change the kernels, so those are built at load too.
+      Keep(finder_.Load(compiler_, InputsNear(model_, 1), true));
+    } catch (const InvalidArgument&) {
+      // Bounds may be wider than what the model can take.
+    }
   }
-  const bool planned = !explorer.nodes.empty() && explorer.nodes.front()->key == key;
-  explorer.Run(planned ? compiler : compiler.AfterLoading(resident, arena), inputs, true);
-}
+
+  /// `guess` is valid as far as the first value that is read back.
+  graph::TraceInputs LargestValid(const graph::TraceInputs& guess) {
+    std::vector<graph::TraceInputs> starts = graph::InputsBelowBounds(model_);
+    starts.insert(starts.begin(), guess);
+    std::set<std::vector<Shape>> tried;
+    for (const graph::TraceInputs& start : starts) {
+      if (!tried.insert(start.inputs).second) continue;
+      ShapeSpace space(finder_, model_, start, true);
+      ShapeSpace::Point point = space.start();
+      if (!space.Trace(point)) continue;
+      if (!space.Raise(point, kMostWorkToRaise)) {
+        Doubt(space.coordinates().front().name,
+              "too many extents below its bounds are invalid to try them all");
+      }
+      return space.InputsAt(point);
+    }
+    return guess;
+  }
+
+  /// Loads the stages for these inputs, and answers for every count that may come from data. With
+  /// `and_below`, it answers for every smaller shape within the bounds too.
+  void Promise(const StageCompiler& compiler, const graph::TraceInputs& inputs, bool and_below) {
+    const Paths paths = finder_.Load(compiler, inputs, true);
+    Keep(paths);
+    for (const std::string& count : paths.invalid_counts)
+      Doubt(count, "the model cannot take the largest count that it may give");
+    promised_.push_back(
+        {{finder_, model_, inputs, and_below, paths.largest_counts}, paths.log.work});
+  }
+
+  std::vector<StageNodePtr> Probe() {
+    promised_.remove_if([](Promised& each) {
+      return each.space.coordinates().empty() || !each.space.Trace(each.space.start());
+    });
+    if (promised_.empty() || !unbounded_.empty()) return {};
+    Envelope envelope(nodes_);
+    for (auto& [space, work] : promised_) {
+      const Survey survey = SurveyShapes(space, model_, work);
+      for (const auto& [name, why] : survey.doubts) Doubt(name, why);
+      for (const ShapeSpace::Point& point : survey.points) {
+        const StageCompiler compiler = envelope.AfterLoading(compiler_).WithoutDump();
+        const Paths paths = finder_.Try(&compiler, space.InputsAt(point), space.CountsAt(point));
+        if (!paths.is_valid) continue;
+        unbounded_.insert(paths.unbounded.begin(), paths.unbounded.end());
+        for (const StageNodePtr& node : paths.nodes) envelope.Widen(node);
+      }
+      if (!survey.peaks_at_start) envelope.WidenForSums(compiler_.device().max_allocation);
+    }
+    return envelope.Probes();
+  }
+
+  void Keep(const Paths& paths) {
+    nodes_.insert(nodes_.end(), paths.nodes.begin(), paths.nodes.end());
+    unbounded_.insert(paths.unbounded.begin(), paths.unbounded.end());
+  }
+
+  void Doubt(const std::string& name, const std::string& why) {
+    unbounded_.insert(name);
+    notes_.push_back(fmt::format("No limit is known for what follows '{}': {}", name, why));
+  }
+
+  const StageCompiler& compiler_;
+  const graph::Model& model_;
+  const Settings& settings_;
+  PathFinder finder_;
+  std::list<Promised> promised_;
+  std::vector<StageNodePtr> nodes_;
+  std::set<std::string> unbounded_;
+  std::vector<std::string> notes_;
+};
 
 }  // namespace
 
 StageTree Explore(const StageCompiler& compiler, const Settings& settings) {
-  const graph::Model& model = compiler.model();
-  const auto is_static = [](const graph::Port& port) { return IsStatic(port); };
-  const bool static_inputs = std::ranges::all_of(model.inputs, is_static);
-  const bool bounded = std::ranges::all_of(model.inputs, IsBounded);
-  Explorer explorer;
-  if (static_inputs) {
-    explorer.Run(compiler, GivenInputs(model, settings.data_shapes), true);
-  } else {
-    if (const auto guess = graph::GuessInputs(model)) explorer.Run(compiler, *guess, bounded);
-    if (bounded && !explorer.nodes.empty()) AddSmallestShapes(compiler, explorer);
-    if (!settings.data_shapes.empty()) {
-      AddDataShapes(compiler, GivenInputs(model, settings.data_shapes), explorer);
-    } else {
-      for (const graph::Port& port : model.inputs) {
-        if (!IsBounded(port) || explorer.nodes.empty()) explorer.unbounded.insert(port.name);
-      }
+  return Explorer(compiler, settings).Run();
+}
+
+StageTree WithoutProbes(const StageTree& tree, const graph::Model& model) {
+  StageTree lean = TreeOf(tree.nodes);
+  lean.is_cut_short = true;
+  lean.unbounded = tree.unbounded;
+  lean.notes = tree.notes;
+  lean.notes.emplace_back(
+      "Some smaller shapes need more memory than the largest, and the budget has no room for it");
+  for (const graph::Port& port : model.inputs) {
+    if (!IsStatic(port)) lean.unbounded.push_back(port.name);
+  }
+  for (const StageNodePtr& node : tree.nodes) {
+    for (const graph::Readback& readback : node->readbacks) {
+      if (readback.is_count) lean.unbounded.push_back(readback.name);
     }
   }
-  StageTree tree = TreeOf(std::move(explorer.nodes));
-  tree.unbounded = {explorer.unbounded.begin(), explorer.unbounded.end()};
-  tree.fixed_outputs = static_inputs && std::ranges::all_of(model.variables, is_static) &&
-                       tree.unbounded.empty() && HasFixedOutputs(tree.nodes);
-  return tree;
+  std::ranges::sort(lean.unbounded);
+  lean.unbounded.erase(std::ranges::unique(lean.unbounded).begin(), lean.unbounded.end());
+  return lean;
+}
+
+void RequireValidBounds(const graph::Model& model) try {
+  if (std::ranges::all_of(model.inputs, IsBounded))
+    graph::Trace(model, InputsNear(model, INT64_MAX));
+} catch (InvalidModel& error) {
+  error.Reword(fmt::format(
+      "No shape was found within the bounds of '{}' that it can take: give one as DATA_SHAPE, or "
+      "change the bounds. At the largest: {}",
+      model.name, error.what()));
+  throw;
 }
 
 }  // namespace tonnage::plugin

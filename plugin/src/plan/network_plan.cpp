@@ -7,6 +7,8 @@
 #include <numeric>
 #include <utility>
 
+#include "memory/granularity.hpp"
+
 namespace tonnage::plugin {
 namespace {
 
@@ -51,7 +53,7 @@ void PlaceRequests(NetworkPlan& plan) {
     if (!port.shape || !IsStatic(port)) continue;
     plan.inputs[i] = PortFor(plan, {port.type, ToShape(*port.shape)});
   }
-  for (const StageNodePtr& node : plan.tree.nodes) {
+  for (const StageNodePtr& node : plan.tree.Counted()) {
     for (std::size_t i = 0; node->reserves_memory && i < node->outputs.size(); ++i) {
       const auto [kind, index] = node->outputs[i];
       const graph::TensorType& type = node->stage.outputs[i];
@@ -74,6 +76,46 @@ void PlaceWeights(NetworkPlan& plan) {
     }
   }
   plan.weights = PackWeights(resident, plan.device().max_allocation, plan.settings.share_weights);
+}
+
+void PlaceScratch(NetworkPlan& plan) {
+  for (const StageNodePtr& node : plan.tree.Counted()) {
+    ScratchLayout layout =
+        plan.ScratchFor(*node, ScheduleStreaming(node->stage, plan.arrangement.streaming));
+    // Weights are the same at any shape, so a guess does tell the size of their window.
+    if (!node->reserves_memory)
+      std::erase_if(layout,
+                    [](const auto& entry) { return entry.first.kind != Slot::Kind::kWindow; });
+    Merge(plan.scratch, layout);
+  }
+}
+
+/// Holds the stages that come after the load to what an exact estimate has reserved.
+void Confine(NetworkPlan& plan) {
+  plan.compiler.ConfineTo(std::nullopt);
+  if (!plan.tree.unbounded.empty()) return;
+  ArenaBlocks arena;
+  for (const auto& [slot, block] : plan.scratch) {
+    if (slot.kind != Slot::Kind::kArena) continue;
+    arena.resize(slot.index + 1);
+    arena.back() = block.size();
+  }
+  plan.compiler.ConfineTo(std::move(arena));
+  if (!plan.MergeStateBytes()) plan.StopMerging();
+}
+
+/// The sum of `size` over the blocks that budgets count.
+template <class Size>
+std::uint64_t SumOverDevice(const NetworkPlan& plan, const Size& size) {
+  const auto sum_of = [&](const std::vector<Block>& blocks) {
+    std::uint64_t sum = 0;
+    for (const Block& block : blocks) {
+      if (runtime::IsResident(block.type, plan.device().is_discrete)) sum += size(block.size());
+    }
+    return sum;
+  };
+  return sum_of(plan.WeightBlocks()) + sum_of(plan.StreamBlocks()) +
+         plan.settings.Requests() * sum_of(plan.RequestBlocks(1));
 }
 
 void DescribeArena(const Stage& stage, MemoryPlan& report) {
@@ -161,10 +203,15 @@ NetworkPlan::NetworkPlan(StageCompiler stage_compiler, Settings load_settings, S
   // Streamed weights arrive between launches, so each step then needs its own.
   if (streamed_weights.size) arrangement.merges_steps = false;
   PlaceRequests(*this);
-  for (const StageNodePtr& node : tree.nodes) {
-    if (!node->reserves_memory) continue;
-    Merge(scratch, ScratchFor(*node, ScheduleStreaming(node->stage, arrangement.streaming)));
-  }
+  PlaceScratch(*this);
+  Confine(*this);
+}
+
+StreamingSchedule NetworkPlan::ScheduleFor(const Stage& stage) const {
+  StreamingSchedule schedule = ScheduleStreaming(stage, arrangement.streaming);
+  const auto window = scratch.find({Slot::Kind::kWindow, 0});
+  if (window == scratch.end() || schedule.window_bytes <= window->second.size()) return schedule;
+  return ScheduleStreaming(stage, {.keys = arrangement.streaming.keys, .lookahead = 0});
 }
 
 ScratchLayout NetworkPlan::ScratchFor(const StageNode& node,
@@ -244,16 +291,23 @@ std::vector<Block> NetworkPlan::RequestBlocks(int count) const {
   return blocks;
 }
 
-std::uint64_t NetworkPlan::DeviceBytes() const {
-  const auto resident = [&](const std::vector<Block>& blocks) {
-    std::uint64_t sum = 0;
-    for (const Block& block : blocks) {
-      if (runtime::IsResident(block.type, device().is_discrete)) sum += block.size();
-    }
-    return sum;
-  };
-  return resident(WeightBlocks()) + resident(StreamBlocks()) +
-         settings.Requests() * resident(RequestBlocks(1));
+std::uint64_t NetworkPlan::DeviceBytes() const { return SumOverDevice(*this, std::identity()); }
+
+std::uint64_t NetworkPlan::CommittedBytes() const {
+  const auto granularity = runtime::Granularity::Of(device());
+  return QueueBytes() +
+         SumOverDevice(*this, [&](std::uint64_t bytes) { return granularity.Committed(bytes); });
+}
+
+std::uint64_t NetworkPlan::QueueBytes() const {
+  const std::uint64_t queues = streamed_weights.size ? 2 : 1;
+  return queues * settings.streams * runtime::Granularity::Of(device()).queue_bytes;
+}
+
+std::uint64_t NetworkPlan::WeightBytes() const {
+  std::uint64_t bytes = 0;
+  for (const WeightBlock& block : weights) bytes += block.size;
+  return bytes;
 }
 
 std::uint64_t NetworkPlan::LargestBlock() const {
@@ -274,11 +328,22 @@ void NetworkPlan::StopMerging() {
   scratch.erase({Slot::Kind::kMergeState, 0});
 }
 
+void NetworkPlan::SwapWeights(NetworkPlan& other) {
+  std::swap(tree, other.tree);
+  std::swap(arrangement.streaming, other.arrangement.streaming);
+  std::swap(arrangement.merges_steps, other.arrangement.merges_steps);
+  std::swap(adaptations, other.adaptations);
+  std::swap(weights, other.weights);
+  std::swap(streamed_weights, other.streamed_weights);
+  std::swap(scratch, other.scratch);
+}
+
 StageNodePtr NetworkPlan::LargestStage() const {
-  const auto largest = std::ranges::max_element(tree.nodes, {}, [](const StageNodePtr& node) {
+  const std::vector<StageNodePtr> nodes = tree.Counted();
+  const auto largest = std::ranges::max_element(nodes, {}, [](const StageNodePtr& node) {
     return std::pair(node->reserves_memory, ArenaBytes(node->stage));
   });
-  return largest != tree.nodes.end() && (*largest)->reserves_memory ? *largest : nullptr;
+  return largest != nodes.end() && (*largest)->reserves_memory ? *largest : nullptr;
 }
 
 MemoryPlan NetworkPlan::Report(const StageNode* node, bool merged) const {

@@ -66,6 +66,8 @@ struct NetworkPlan {
   NetworkPlan(StageCompiler stage_compiler, Settings load_settings, StageTree stage_tree,
               Arrangement chosen);
 
+  /// Weights are sent later than the plan says, if the window would otherwise have to grow.
+  StreamingSchedule ScheduleFor(const Stage& stage) const;
   /// What a stream must hold to run `node`.
   ScratchLayout ScratchFor(const StageNode& node, const StreamingSchedule& schedule) const;
 
@@ -74,6 +76,10 @@ struct NetworkPlan {
   std::vector<runtime::Block> RequestBlocks(int count) const;
   /// The peak that budgets count.
   std::uint64_t DeviceBytes() const;
+  /// The same with what the driver adds, for each allocation and each queue.
+  std::uint64_t CommittedBytes() const;
+  std::uint64_t QueueBytes() const;
+  std::uint64_t WeightBytes() const;  ///< of those that are not streamed
   /// The largest single allocation.
   std::uint64_t LargestBlock() const;
 
@@ -84,6 +90,9 @@ struct NetworkPlan {
   /// The bytes that the streams would not need if every step had its own launch.
   std::uint64_t MergeStateBytes() const;
   void StopMerging();
+  /// Trades with a plan that differs only in which weights it streams. The rest stays untouched,
+  /// since other threads may be reading it.
+  void SwapWeights(NetworkPlan& other);
 
   const runtime::DeviceInfo& device() const { return compiler.device(); }
 

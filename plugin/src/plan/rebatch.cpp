@@ -1,6 +1,8 @@
 // The proof that the rows of a batch are independent. It follows the batch through every op, and
 // gives up at the first that could mix rows or tell them apart.
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -39,7 +41,8 @@ class Rebatcher {
     const auto leads = [&](ValueId value) {
       return !ShapeOf(value).empty() && ShapeOf(value)[0] == batch_;
     };
-    if (!std::ranges::all_of(old_.inputs, leads)) return std::nullopt;
+    if (!std::ranges::all_of(old_.inputs, leads))
+      return Refuse("its inputs differ in their first extents");
     for (const ValueId input : old_.inputs) Mark(input, {});
 
     new_.nodes.clear();
@@ -47,7 +50,10 @@ class Rebatcher {
       if (std::ranges::any_of(node.inputs,
                               [&](ValueId input) { return axes_[input].has_value(); })) {
         const std::optional<BatchAxis> axis = Follow(node);
-        if (!axis) return std::nullopt;
+        if (!axis) {
+          return Refuse(fmt::format("the {} layer '{}' may mix its rows", node.layer->type,
+                                    node.layer->name));
+        }
         for (const ValueId output : node.outputs) Mark(output, *axis);
       } else {
         NoteUniformAxes(node);
@@ -55,11 +61,19 @@ class Rebatcher {
       new_.nodes.push_back(std::move(node));
     }
     const auto is_rows = [&](ValueId value) { return leads(value) && axes_[value] == BatchAxis{}; };
-    return std::ranges::all_of(old_.outputs, is_rows) ? std::optional(std::move(new_))
-                                                      : std::nullopt;
+    if (!std::ranges::all_of(old_.outputs, is_rows))
+      return Refuse("an output does not have the batch as its first axis");
+    return std::move(new_);
   }
 
+  const std::string& obstacle() const { return obstacle_; }
+
  private:
+  std::nullopt_t Refuse(std::string obstacle) {
+    obstacle_ = std::move(obstacle);
+    return std::nullopt;
+  }
+
   const Shape& ShapeOf(ValueId value) const { return old_.values[value].type.shape; }
   int RankOf(ValueId value) const { return old_.values[value].type.Rank(); }
 
@@ -208,6 +222,7 @@ class Rebatcher {
   std::int64_t batch_, rows_;
   std::vector<std::optional<BatchAxis>> axes_;
   std::vector<unsigned> uniform_;
+  std::string obstacle_;
 };
 
 }  // namespace
@@ -218,6 +233,12 @@ std::optional<graph::Graph> Rebatch(const graph::Graph& graph, std::int64_t rows
   if (shape.empty() || rows < 1 || rows > shape.front()) return std::nullopt;
   if (shape.front() == 1) return graph;
   return Rebatcher(graph, shape.front(), rows).Run();
+}
+
+std::string ObstacleToRebatch(const graph::Graph& graph) {
+  Rebatcher rebatcher(graph, graph.values[graph.inputs.front()].type.shape.front(), 1);
+  rebatcher.Run();
+  return rebatcher.obstacle();
 }
 
 }  // namespace tonnage::plugin

@@ -17,6 +17,10 @@ void Append(std::string& key, const Shape& shape) {
 
 }  // namespace
 
+bool IsBounded(const graph::Port& port) {
+  return port.shape && std::ranges::all_of(*port.shape, &Dimension::IsBounded);
+}
+
 bool IsStatic(const graph::Port& port) { return port.shape && tonnage::IsStatic(*port.shape); }
 
 StageCompiler::StageCompiler(std::shared_ptr<const graph::Model> model, runtime::DeviceInfo device,
@@ -40,9 +44,9 @@ std::string StageCompiler::RootKey(const graph::TraceInputs& inputs) {
   return key;
 }
 
-std::string StageCompiler::ChildKey(const StageNode& parent,
+std::string StageCompiler::ChildKey(const std::string& parent,
                                     const std::vector<graph::Constant>& readbacks) {
-  std::string path = parent.key;
+  std::string path = parent;
   for (const graph::Constant& value : readbacks) {
     const std::size_t start = path.size();
     const std::uint64_t bytes = value.type().Bytes();
@@ -55,13 +59,14 @@ std::string StageCompiler::ChildKey(const StageNode& parent,
 std::string StageCompiler::PartitionKey(std::int64_t rows) { return fmt::format("p{}", rows); }
 
 StageNode StageCompiler::Root(const graph::TraceInputs& inputs) const {
-  return Compile(graph::Trace(*model_, inputs), RootKey(inputs), 0);
+  return Compile(graph::Trace(*model_, inputs), RootKey(inputs), 0,
+                 std::ranges::all_of(model_->inputs, IsBounded));
 }
 
 StageNode StageCompiler::Child(const StageNode& parent,
                                const std::vector<graph::Constant>& readbacks) const {
-  return Compile(graph::Resume(*parent.next, readbacks), ChildKey(parent, readbacks),
-                 parent.depth + 1);
+  return Compile(graph::Resume(*parent.next, readbacks), ChildKey(parent.key, readbacks),
+                 parent.depth + 1, parent.reserves_memory);
 }
 
 std::optional<StageNode> StageCompiler::Partition(const graph::Segment& whole,
@@ -69,7 +74,7 @@ std::optional<StageNode> StageCompiler::Partition(const graph::Segment& whole,
   std::optional<graph::Graph> part = Rebatch(whole.graph, rows);
   if (!part) return std::nullopt;
   return Compile({std::move(*part), whole.inputs, whole.outputs, whole.next, whole.readbacks},
-                 PartitionKey(rows), 0);
+                 PartitionKey(rows), 0, true);
 }
 
 StageCompiler StageCompiler::AfterLoading(const std::unordered_set<std::uint64_t>& resident,
@@ -80,9 +85,17 @@ StageCompiler StageCompiler::AfterLoading(const std::unordered_set<std::uint64_t
   return later;
 }
 
-StageNode StageCompiler::Compile(graph::Segment segment, std::string key,
-                                 std::int64_t depth) const {
+StageCompiler StageCompiler::WithoutDump() const {
+  StageCompiler quiet = *this;
+  quiet.dump_.reset();
+  return quiet;
+}
+
+StageNode StageCompiler::Compile(graph::Segment segment, std::string key, std::int64_t depth,
+                                 bool reserves_memory) const {
   CompileOptions options = options_;
+  const bool is_confined = confinement_ && options.resident_weights && reserves_memory;
+  options.uploads_late_weights = is_confined;
   options.dynamic = options.dynamic || depth > 0;
   const auto compile = [&](const PassObserver& observe) {
     return CompileStage(std::move(segment.graph), device_, options, observe);
@@ -93,7 +106,9 @@ StageNode StageCompiler::Compile(graph::Segment segment, std::string key,
                  .inputs = segment.inputs,
                  .outputs = segment.outputs,
                  .next = segment.next,
-                 .readbacks = segment.readbacks};
+                 .readbacks = segment.readbacks,
+                 .reserves_memory = reserves_memory};
+  if (is_confined) node.parking = FitArena(node.stage, *confinement_).value_or(Parking());
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].kind != graph::Binding::Kind::kCarried) continue;
     const std::size_t index = node.outputs[i].index;
@@ -106,10 +121,16 @@ StageNode StageCompiler::Compile(graph::Segment segment, std::string key,
   return node;
 }
 
-StageTree TreeOf(std::vector<StageNodePtr> nodes) {
-  StageTree tree{.nodes = std::move(nodes)};
+std::vector<StageNodePtr> StageTree::Counted() const {
+  std::vector<StageNodePtr> all = nodes;
+  all.insert(all.end(), probes.begin(), probes.end());
+  return all;
+}
+
+StageTree TreeOf(std::vector<StageNodePtr> nodes, std::vector<StageNodePtr> probes) {
+  StageTree tree{.nodes = std::move(nodes), .probes = std::move(probes)};
   std::unordered_set<std::uint64_t> seen;
-  for (const StageNodePtr& node : tree.nodes) {
+  for (const StageNodePtr& node : tree.Counted()) {
     for (const graph::Constant& weight : node->stage.weights) {
       if (seen.insert(weight.Key()).second) tree.weights.push_back(weight);
     }

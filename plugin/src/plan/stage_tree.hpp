@@ -7,6 +7,7 @@
 #include "graph/tracer.hpp"
 #include "plan/compile.hpp"
 #include "plan/dump.hpp"
+#include "plan/parking.hpp"
 #include "stage/settings.hpp"
 
 namespace tonnage::plugin {
@@ -29,8 +30,10 @@ struct StageNode {
   graph::TensorTypes carried_types;
   std::vector<std::uint64_t> carried_offsets;
   std::uint64_t carry_bytes = 0;
-  /// False if its shapes are a guess, which serves only to find weights and kernels.
+  /// Whether the estimate answers for its shapes. It does not for a guess, which serves only to
+  /// find weights and kernels, nor for an input with no bound.
   bool reserves_memory = true;
+  Parking parking;
 };
 
 using StageNodePtr = std::shared_ptr<const StageNode>;
@@ -42,7 +45,7 @@ class StageCompiler {
                 const Settings& settings);
 
   static std::string RootKey(const graph::TraceInputs& inputs);
-  static std::string ChildKey(const StageNode& parent,
+  static std::string ChildKey(const std::string& parent,
                               const std::vector<graph::Constant>& readbacks);
   static std::string PartitionKey(std::int64_t rows);
 
@@ -51,41 +54,53 @@ class StageCompiler {
   /// Part of the batch of `whole`, or nothing unless its rows are proved independent.
   std::optional<StageNode> Partition(const graph::Segment& whole, std::int64_t rows) const;
 
+  StageNode Compile(graph::Segment segment, std::string key, std::int64_t depth,
+                    bool reserves_memory) const;
+
   /// A compiler for the time after loading, which adds no weights for what follows from shapes.
   /// `resident` must outlive it.
   StageCompiler AfterLoading(const std::unordered_set<std::uint64_t>& resident,
                              std::uint64_t arena_capacity) const;
+  StageCompiler WithoutDump() const;
+  /// From now on, a stage compiled after loading that reserves memory adds no weight, and runs in
+  /// this arena if each of its steps can.
+  void ConfineTo(std::optional<ArenaBlocks> arena) { confinement_ = std::move(arena); }
   void LimitGroups(int largest_group) { device_.max_work_group_size = largest_group; }
 
   const graph::Model& model() const { return *model_; }
+  const std::shared_ptr<const graph::Model>& shared_model() const { return model_; }
   const runtime::DeviceInfo& device() const { return device_; }
 
  private:
-  StageNode Compile(graph::Segment segment, std::string key, std::int64_t depth) const;
-
   std::shared_ptr<const graph::Model> model_;
   runtime::DeviceInfo device_;
   CompileOptions options_;
+  std::optional<ArenaBlocks> confinement_;
   std::shared_ptr<Dump> dump_;  // null without DUMP_DIR
 };
 
 /// The stages that are known before the first inference.
 struct StageTree {
+  /// The nodes, then the probes.
+  std::vector<StageNodePtr> Counted() const;
+
   std::vector<StageNodePtr> nodes;
+  /// Stages at other shapes, whose memory is reserved too, but which are not loaded.
+  std::vector<StageNodePtr> probes;
   /// The tensors whose sizes nothing bounds. If there are any, more memory may be needed later.
   std::vector<std::string> unbounded;
+  std::vector<std::string> notes;  ///< as MemoryEstimate's
+  bool is_cut_short = false;       ///< by WithoutProbes
   /// The weights that loading provides. Other constants are a stage's own affair.
   std::vector<graph::Constant> weights;
   /// Whether the outputs have the same shapes in every inference.
   bool fixed_outputs = false;
 };
 
-/// Compiles the model at its static or largest shapes, and down every branch that can be foreseen.
-StageTree Explore(const StageCompiler& compiler, const Settings& settings);
-
 /// A tree of just these nodes.
-StageTree TreeOf(std::vector<StageNodePtr> nodes);
+StageTree TreeOf(std::vector<StageNodePtr> nodes, std::vector<StageNodePtr> probes = {});
 
+bool IsBounded(const graph::Port& port);
 bool IsStatic(const graph::Port& port);
 
 }  // namespace tonnage::plugin

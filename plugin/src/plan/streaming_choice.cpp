@@ -9,7 +9,7 @@ namespace {
 constexpr std::uint64_t kSmallWeight = 64 << 10;
 // A few outsize weights, such as embedding tables, would set the size of the window.
 constexpr std::size_t kOutsizeCounts[] = {0, 1, 2, 4};
-constexpr int kLookaheads[] = {4, 1, 0};
+constexpr int kLookaheads[] = {12, 4, 1, 0};
 
 struct Weight {
   std::uint64_t key;
@@ -24,17 +24,22 @@ struct Choice {
 
 class Chooser {
  public:
-  explicit Chooser(const StageTree& tree) : tree_(tree) {
+  Chooser(const StageTree& tree, const std::unordered_set<std::uint64_t>& kept)
+      : nodes_(tree.Counted()) {
     for (const graph::Constant& weight : tree.weights) {
       const std::uint64_t size = Aligned(weight.type().Bytes());
-      if (size) weights_.push_back({weight.Key(), size});
+      if (kept.contains(weight.Key())) {
+        kept_bytes_ += size;
+      } else if (size) {
+        weights_.push_back({weight.Key(), size});
+      }
     }
     std::ranges::stable_sort(weights_, std::greater(), &Weight::size);
   }
 
   /// Keeps the `outsize` largest weights resident, and `spare` bytes of the others.
   Choice Choose(std::size_t outsize, int lookahead, std::uint64_t spare) const {
-    Choice choice{{.lookahead = lookahead}};
+    Choice choice{.streaming = {.lookahead = lookahead}, .needed = kept_bytes_};
     const auto place = [&](const Weight& weight, bool resident) {
       (resident ? choice.needed : choice.streamed) += weight.size;
       if (!resident) choice.streaming.keys.insert(weight.key);
@@ -66,20 +71,23 @@ class Chooser {
  private:
   std::uint64_t Window(const Streaming& streaming) const {
     std::uint64_t window = 0;
-    for (const StageNodePtr& node : tree_.nodes) {
+    for (const StageNodePtr& node : nodes_) {
       window = std::max(window, ScheduleStreaming(node->stage, streaming).window_bytes);
     }
     return window;
   }
 
-  const StageTree& tree_;
+  const std::vector<StageNodePtr> nodes_;
+  std::uint64_t kept_bytes_ = 0;
   std::vector<Weight> weights_;  // largest first
 };
 
 }  // namespace
 
-Streaming ChooseStreaming(const StageTree& tree, std::uint64_t room) {
-  const Chooser chooser(tree);
+std::vector<Streaming> ChooseStreaming(const StageTree& tree, std::uint64_t room,
+                                       const std::unordered_set<std::uint64_t>& kept) {
+  const Chooser chooser(tree, kept);
+  std::vector<Streaming> fitting;
   Choice smallest{.needed = UINT64_MAX};
   for (const int lookahead : kLookaheads) {
     std::optional<Choice> best;
@@ -92,9 +100,10 @@ Streaming ChooseStreaming(const StageTree& tree, std::uint64_t room) {
         smallest = std::move(choice);
       }
     }
-    if (best) return best->streaming;
+    if (best) fitting.push_back(std::move(best->streaming));
   }
-  return smallest.streaming;
+  if (fitting.empty()) fitting.push_back(std::move(smallest.streaming));
+  return fitting;
 }
 
 }  // namespace tonnage::plugin

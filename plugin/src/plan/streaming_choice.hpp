@@ -5,8 +5,10 @@
 
 namespace tonnage::plugin {
 
-/// Streams as few bytes as it can, so that the resident weights and one window fit in `room`. If
-/// nothing does, it gives the choice that needs the least.
-Streaming ChooseStreaming(const StageTree& tree, std::uint64_t room);
+/// For each lookahead that can, the choice that streams the fewest bytes so that the resident
+/// weights and one window fit in `room`. If none can, it gives the one choice that needs the least.
+/// The weights with the keys `kept` stay resident.
+std::vector<Streaming> ChooseStreaming(const StageTree& tree, std::uint64_t room,
+                                       const std::unordered_set<std::uint64_t>& kept);
 
 }  // namespace tonnage::plugin

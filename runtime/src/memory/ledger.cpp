@@ -79,6 +79,7 @@ struct Account {
   std::uint64_t request_room = 0;
   std::uint64_t borrowed_weights = 0;
   std::uint64_t borrowed_arenas = 0;
+  Block queues;  // all rounding
 };
 
 Reservation::~Reservation() {
@@ -95,8 +96,12 @@ void GrandTotal::ResetPeaks() {
   tally_.ResetPeaks();
 }
 
-Ledger::Ledger(std::string device, bool is_discrete, GrandTotal* grand_total)
-    : device_(std::move(device)), is_discrete_(is_discrete), grand_total_(grand_total) {
+Ledger::Ledger(std::string device, bool is_discrete, GrandTotal* grand_total,
+               Granularity granularity)
+    : device_(std::move(device)),
+      is_discrete_(is_discrete),
+      grand_total_(grand_total),
+      granularity_(granularity) {
   application_ = Open("(application)");
   shared_pool_ = Open("(shared weights)");
   shared_arenas_ = Open("(shared arenas)");
@@ -121,6 +126,7 @@ void Ledger::Close(const AccountPtr& account) {
   const std::lock_guard lock(mutex_);
   if (std::exchange(account->closed, true)) return;
   std::erase(accounts_, account);
+  CountQueues(*account, 0);
   if (account->residency) account->residency->resident = false;
   application_->network_bytes += account->network_bytes;
   application_->request_bytes += account->request_bytes;
@@ -213,8 +219,8 @@ void Ledger::Refuse(const Account& account, std::uint64_t needed, std::uint64_t 
       fmt::format("{} needs {} on {}, but {} are available of the {} of {}; {}", account.Title(),
                   Exactly(needed), device_, Exactly(available), limit.key,
                   FormatBytes(limit.budget), DescribeHolders(holders, files)),
-      "Raise the budget, unload a network or call its ReleaseMemory, load networks with "
-      "RESIDENCY=ON_DEMAND, or load with OVER_BUDGET=ADAPT",
+      holders.empty() ? "Raise the budget"
+                      : "Raise the budget, or unload a network or call its ReleaseMemory",
       needed, available);
   error.budget_key = limit.key;
   error.holders = std::move(holders);
@@ -226,9 +232,7 @@ void Ledger::CheckAlone(const Account& before, const Account& after) const {
   if (after.budget && needed > *after.budget) {
     OverBudget error(fmt::format("{} needs {} on {}, but its MEMORY_BUDGET makes {} available",
                                  after.Title(), Exactly(needed), device_, Exactly(*after.budget)),
-                     "Raise the budget, use a smaller batch or fewer streams and requests, or load "
-                     "with OVER_BUDGET=ADAPT",
-                     needed, *after.budget);
+                     "Raise the budget", needed, *after.budget);
     error.budget_key = "MEMORY_BUDGET";
     throw std::move(error);
   }
@@ -338,7 +342,6 @@ void Ledger::Cancel(Reservation& reservation) {
 
 void Ledger::Commit(Reservation& reservation, const Block& block) {
   const Demand demand = DemandOf({block});
-  const bool resident = IsResident(block.type);
   const std::lock_guard lock(mutex_);
   if (!reservation.account_ || demand.network > reservation.network_bytes_ ||
       demand.request > reservation.request_bytes_) {
@@ -346,32 +349,45 @@ void Ledger::Commit(Reservation& reservation, const Block& block) {
   }
   reservation.network_bytes_ -= demand.network;
   reservation.request_bytes_ -= demand.request;
-  reservation.account_->owned.Add(block, resident);
-  reservation.account_->used.Add(block, resident);
-  Record(*reservation.account_, block, true);
-  tally_.Add(block, resident);
-  if (grand_total_) {
-    const std::lock_guard total_lock(grand_total_->mutex_);
-    grand_total_->tally_.Add(block, resident);
-  }
+  Count(*reservation.account_, Rounded(block), true);
 }
 
 void Ledger::Release(const AccountPtr& account, const Block& block, Reservation* into) {
   const Demand demand = DemandOf({block});
-  const bool resident = IsResident(block.type);
   const std::lock_guard lock(mutex_);
   const AccountPtr& owner = account->closed ? application_ : account;
   owner->network_bytes -= demand.network;
   owner->request_bytes -= demand.request;
   if (into) Grant(*into, owner, demand);
-  owner->owned.Remove(block, resident);
-  owner->used.Remove(block, resident);
-  Record(*owner, block, false);
-  tally_.Remove(block, resident);
-  if (grand_total_) {
-    const std::lock_guard total_lock(grand_total_->mutex_);
-    grand_total_->tally_.Remove(block, resident);
-  }
+  Count(*owner, Rounded(block), false);
+}
+
+Block Ledger::Rounded(Block block) const {
+  block.rounding = granularity_.Committed(block.size()) - block.size();
+  return block;
+}
+
+void Ledger::Count(Account& owner, const Block& block, bool allocated) {
+  const auto enter = [&](Tally& tally) {
+    allocated ? tally.Add(block, IsResident(block.type))
+              : tally.Remove(block, IsResident(block.type));
+  };
+  for (Tally* tally : {&owner.owned, &owner.used, &tally_}) enter(*tally);
+  Record(owner, block, allocated);
+  if (!grand_total_) return;
+  const std::lock_guard lock(grand_total_->mutex_);
+  enter(grand_total_->tally_);
+}
+
+void Ledger::SetQueueBytes(const AccountPtr& account, std::uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  CountQueues(*account, bytes);
+}
+
+void Ledger::CountQueues(Account& account, std::uint64_t bytes) {
+  Count(account, account.queues, false);
+  account.queues.rounding = bytes;
+  Count(account, account.queues, true);
 }
 
 void Ledger::Borrow(const AccountPtr& account, const Block& block) {
@@ -380,13 +396,13 @@ void Ledger::Borrow(const AccountPtr& account, const Block& block) {
   after.BorrowedLike(block) += Resident({block});
   CheckAlone(*account, after);
   account->BorrowedLike(block) += Resident({block});
-  account->used.Add(block, IsResident(block.type));
+  account->used.Add(Rounded(block), IsResident(block.type));
 }
 
 void Ledger::Return(const AccountPtr& account, const Block& block) {
   const std::lock_guard lock(mutex_);
   account->BorrowedLike(block) -= Resident({block});
-  account->used.Remove(block, IsResident(block.type));
+  account->used.Remove(Rounded(block), IsResident(block.type));
 }
 
 void Ledger::Record(const Account& account, const Block& block, bool allocated) {

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "memory/granularity.hpp"
 #include "memory/memory_kinds.hpp"
 #include "memory/residency.hpp"
 #include "memory/tally.hpp"
@@ -61,7 +62,8 @@ class GrandTotal {
 /// has idle tenants of its Residency leave, unless that could not be enough. Thread-safe.
 class Ledger {
  public:
-  Ledger(std::string device, bool is_discrete, GrandTotal* grand_total = nullptr);
+  Ledger(std::string device, bool is_discrete, GrandTotal* grand_total = nullptr,
+         Granularity granularity = {});
 
   /// The name gets a number if another open account has it. `file` is shown beside it.
   AccountPtr Open(const std::string& name, std::optional<std::uint64_t> budget = {},
@@ -96,6 +98,9 @@ class Ledger {
   void RequireRoom(const AccountPtr& account, const std::vector<Block>& blocks,
                    const std::vector<Block>& shared_weights,
                    const std::vector<Block>& request_blocks = {}) const;
+  /// What the driver takes for an account's queues, until it closes. Only committed_bytes counts
+  /// it.
+  void SetQueueBytes(const AccountPtr& account, std::uint64_t bytes);
   /// Records an allocation that the reservation covers.
   void Commit(Reservation& reservation, const Block& block);
   /// Records a release. With `into`, nobody else can take the room.
@@ -146,6 +151,10 @@ class Ledger {
   struct Demand;
 
   bool IsResident(MemoryType type) const { return runtime::IsResident(type, is_discrete_); }
+  Block Rounded(Block block) const;
+  /// Enters an allocation, or a release, in every tally.
+  void Count(Account& owner, const Block& block, bool allocated);
+  void CountQueues(Account& account, std::uint64_t bytes);
   Demand DemandOf(const std::vector<Block>& blocks) const;
   std::uint64_t Claimed() const;
   std::uint64_t Evictable() const;
@@ -174,6 +183,7 @@ class Ledger {
   const std::string device_;
   const bool is_discrete_;
   GrandTotal* const grand_total_;
+  const Granularity granularity_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 
   mutable std::mutex mutex_;

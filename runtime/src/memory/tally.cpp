@@ -16,6 +16,8 @@ void Tally::Add(const Block& block, bool resident) {
   by_type_[type].Add(block.size());
   total_.Add(block.size());
   (resident ? resident_ : host_).Add(block.size());
+  held_[type].rounding += block.rounding;
+  if (resident) committed_.Add(block.size() + block.rounding);
 }
 
 void Tally::Remove(const Block& block, bool resident) {
@@ -24,11 +26,13 @@ void Tally::Remove(const Block& block, bool resident) {
   by_type_[type].current -= block.size();
   total_.current -= block.size();
   (resident ? resident_ : host_).current -= block.size();
+  held_[type].rounding -= block.rounding;
+  if (resident) committed_.current -= block.size() + block.rounding;
 }
 
 void Tally::ResetPeaks() {
   for (auto& counter : by_type_) counter.peak = counter.current;
-  for (auto* counter : {&total_, &resident_, &host_}) counter->peak = counter->current;
+  for (auto* counter : {&total_, &resident_, &host_, &committed_}) counter->peak = counter->current;
 }
 
 Block Tally::Held(MemoryType type) const {
@@ -53,6 +57,7 @@ MemoryFigures Tally::Figures() const {
   figures.peak_bytes = total_.peak;
   figures.device_bytes = resident_.peak;
   figures.host_bytes = host_.peak;
+  figures.committed_bytes = committed_.peak;
   return figures;
 }
 

@@ -35,6 +35,7 @@ class Tally {
   Counter total_;
   Counter resident_;
   Counter host_;
+  Counter committed_;
 };
 
 }  // namespace tonnage::runtime

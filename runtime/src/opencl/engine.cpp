@@ -46,7 +46,7 @@ Engine::Engine(cl_platform_id platform, cl_device_id device, DeviceInfo info)
           std::make_unique<Extensions>(platform, info_.has_usm, info_.vendor == Vendor::kNvidia)),
       shared_ledger_(
           std::make_unique<SharedLedger>(SharedName(device, info_), info_.id, info_.is_discrete)),
-      ledger_(info_.id, info_.is_discrete, &AllMemory()),
+      ledger_(info_.id, info_.is_discrete, &AllMemory(), Granularity::Of(info_)),
       programs_(*this) {
   ledger_.Share(*shared_ledger_);
 }
@@ -105,7 +105,7 @@ void Engine::RequireFree(std::uint64_t bytes) {
                   "process's networks",
                   info_.id, FormatBytes(bytes), FormatBytes(free),
                   FormatBytes(ledger_.Snapshot().device.current_bytes)),
-      "Free some, use a smaller batch, or load with OVER_BUDGET=ADAPT", bytes, free);
+      "Free some", bytes, free);
 }
 
 }  // namespace tonnage::runtime

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "commands/commands.hpp"
+#include "config_file.hpp"
 #include "data/samples.hpp"
 #include "models.hpp"
 #include "report/json.hpp"

@@ -41,8 +41,15 @@ void Estimate(const Options& options) {
   const Core core;
   Report report;
   report.estimated = true;
+  const std::vector<CNNNetwork> models = ReadModels(core, options);
   static_cast<DeviceEstimate&>(report) =
-      core.EstimateMemory(ReadModels(core, options), options.device, options.config);
+      core.EstimateMemory(models, options.device, options.config);
+  for (const CNNNetwork& model : models) {
+    for (const TensorInfo& input : model.inputs()) {
+      report.has_unbounded_input |=
+          !input.rank_known || !std::ranges::all_of(input.shape, &Dimension::IsBounded);
+    }
+  }
   Publish(report, options);
 }
 

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "report/report.hpp"
+#include "report/verdict.hpp"
 #include "terminal.hpp"
 
 namespace tonnage::cli {
@@ -88,16 +89,35 @@ class Chart {
 std::string Heading(const Report& report) {
   const MemoryEstimate& device = report.device;
   std::string html = fmt::format(
-      "<h1>{} memory on {}</h1><p>The peak is {}: {} on the device and {} pinned on the host.</p>",
+      "<h1>{} memory on {}</h1><p>The peak is {}: {} on the device, for which the driver commits "
+      "{}, and {} pinned on the host.</p>",
       report.estimated ? "Estimated" : "Measured", Text(device.name),
       FormatBytes(device.peak_bytes), FormatBytes(device.device_bytes),
-      FormatBytes(device.host_bytes));
-  if (report.estimated) {
-    html += fmt::format("<p class=\"{}\">It {} The device has {} available.</p>",
-                        device.fits ? "" : "problem", device.fits ? "fits." : "does not fit.",
-                        FormatBytes(device.available_bytes));
+      FormatBytes(device.committed_bytes), FormatBytes(device.host_bytes));
+  if (!report.estimated) return html;
+  for (const Sentence& sentence : VerdictOf(report)) {
+    html += fmt::format("<p class=\"{}\">{}</p>", sentence.is_problem ? "problem" : "",
+                        Text(sentence.text));
   }
   return html;
+}
+
+std::string Budgets(const Report& report) {
+  std::string rows;
+  for (const BudgetUse& use : BudgetsOf(report)) {
+    const bool is_passed = use.used > use.budget;
+    rows += fmt::format(
+        R"(<tr class="{}"><td class="name">{}<td class="name">{}<td>{}<td>{}<td>{}<td class="gauge">)"
+        R"(<div><div style="flex:{}"></div><div style="flex:{}"></div></div>)"
+        "\n",
+        is_passed ? "problem" : "", Text(use.owner), use.key, FormatBytes(use.budget),
+        FormatBytes(use.used), use.Headroom(), std::min(use.used, use.budget),
+        is_passed ? use.used - use.budget : use.budget - use.used);
+  }
+  if (rows.empty()) return {};
+  return R"(<h2>Budgets</h2><table><tr><th class="name">owner<th class="name">key<th>budget)"
+         "<th>device peak<th>headroom<th>\n" +
+         rows + "</table>\n";
 }
 
 std::string BarSegment(const MemoryFigures& owner) {
@@ -162,10 +182,6 @@ std::string Arena(const MemoryEstimate& network) {
   for (const std::string& warning : plan.warnings) {
     html += fmt::format("<p>Slowed: {}</p>", Text(warning));
   }
-  for (const std::string& tensor : network.unbounded_tensors) {
-    html +=
-        fmt::format("<p class=\"problem\">Not exact, as this has no bound: {}</p>", Text(tensor));
-  }
   if (plan.layers.empty()) return html;
 
   Chart chart(plan.layers.size(), plan.arena_bytes);
@@ -215,7 +231,7 @@ std::string Timeline(const Report& report) {
 }  // namespace
 
 std::string ToHtml(const Report& report) {
-  std::string body = Heading(report) + Owners(report);
+  std::string body = Heading(report) + Budgets(report) + Owners(report);
   for (const MemoryEstimate& network : report.networks) body += Arena(network);
   return fmt::format(R"(<!doctype html>
 <html lang="en">

@@ -5,9 +5,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "files.hpp"
-#include "tonnage/error.hpp"
-
 namespace tonnage::cli {
 namespace {
 
@@ -25,7 +22,8 @@ Json DescribeFigures(const MemoryFigures& figures) {
                {"current_bytes", figures.current_bytes},
                {"peak_bytes", figures.peak_bytes},
                {"device_bytes", figures.device_bytes},
-               {"host_bytes", figures.host_bytes}};
+               {"host_bytes", figures.host_bytes},
+               {"committed_bytes", figures.committed_bytes}};
   if (figures.budget) json["budget_bytes"] = *figures.budget;
   if (!figures.file.empty()) json["file"] = figures.file;
   return json;
@@ -68,6 +66,12 @@ Json DescribeOwner(const MemoryEstimate& owner, bool estimated) {
     json["fits"] = owner.fits;
     json["available_bytes"] = owner.available_bytes;
     json["unbounded_tensors"] = owner.unbounded_tensors;
+    json["limit"] = owner.limit;
+    json["needed_bytes"] = owner.needed_bytes;
+    json["headroom_bytes"] = owner.headroom_bytes;
+    json["already_shared_bytes"] = owner.already_shared_bytes;
+    json["notes"] = owner.notes;
+    json["advice"] = owner.advice;
   }
   return json;
 }
@@ -117,11 +121,6 @@ Json DescribeReport(const Report& report, bool with_layers) {
                                {"file", file.empty() ? Json() : Json(file)}});
   }
   return json;
-}
-
-std::string ToConfigValue(const Json& value) {
-  if (value.is_boolean()) return value.get<bool>() ? "YES" : "NO";
-  return value.is_string() ? value.get<std::string>() : value.dump();
 }
 
 }  // namespace
@@ -213,28 +212,6 @@ std::string SelectProfiles(const std::string& profiles, const std::vector<std::s
     return std::ranges::count(ids, device["id"].get<std::string>()) == 0;
   });
   return Dump(json);
-}
-
-Config ReadConfigFile(const std::string& path, const std::string& device) {
-  const auto at_most_two_levels = [&](int depth, Json::parse_event_t, Json&) {
-    if (depth <= 2) return true;
-    throw InvalidArgument(fmt::format("the config file '{}' has a value that is nested", path));
-  };
-  const Json json = Json::parse(ReadFile(path), at_most_two_levels, /*allow_exceptions=*/false);
-  if (!json.is_object()) {
-    throw InvalidArgument(fmt::format(
-        R"(the config file '{}' is not JSON like {{"GPU": {{"NUM_STREAMS": "2"}}}})", path));
-  }
-  Config config;
-  for (const auto& [key, value] : json.items()) {
-    if (!value.is_object()) config[key] = ToConfigValue(value);
-  }
-  for (const std::string& section :
-       {std::string("AUTO"), device.substr(0, device.find('.')), device}) {
-    if (!json.contains(section) || !json[section].is_object()) continue;
-    for (const auto& [key, value] : json[section].items()) config[key] = ToConfigValue(value);
-  }
-  return config;
 }
 
 }  // namespace tonnage::cli

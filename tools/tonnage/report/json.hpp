@@ -6,7 +6,7 @@
 #include "report/report.hpp"
 #include "report/timings.hpp"
 
-/// All the JSON that the command reads or writes. docs/cli.md lists the fields.
+/// All the JSON that the command writes. docs/cli.md lists the fields.
 namespace tonnage::cli {
 
 std::string ToJson(const Report& report, bool with_layers);
@@ -17,9 +17,5 @@ std::string ToTrace(const Report& report);
 
 /// The profiles of Core::GetDeviceProfiles, less those of other devices than `ids`.
 std::string SelectProfiles(const std::string& profiles, const std::vector<std::string>& ids);
-
-/// Reads {"KEY": value} or benchmark_app's {"GPU": {"KEY": value}}, of which only the part for
-/// `device` counts.
-Config ReadConfigFile(const std::string& path, const std::string& device);
 
 }  // namespace tonnage::cli

@@ -22,6 +22,7 @@ struct OutputSummary {
 /// What `run`, `memory` and `estimate` have to say, measured or estimated.
 struct Report : DeviceEstimate {
   bool estimated = false;
+  bool has_unbounded_input = false;
   std::vector<MemoryFigures> other_owners;  ///< the application and the shared weights
   DeviceMemoryUsage usage;
   std::vector<OutputSummary> outputs;

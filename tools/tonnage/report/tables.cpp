@@ -6,6 +6,7 @@
 
 #include "data/elements.hpp"
 #include "report/report.hpp"
+#include "report/verdict.hpp"
 #include "terminal.hpp"
 
 namespace tonnage::cli {
@@ -77,12 +78,14 @@ void PrintByPurpose(const Report& report) {
 void PrintByType(const Report& report) {
   Table::Row heading = {"By type"};
   for (const auto& [type, bytes] : report.device.statistics) heading.push_back(type);
-  heading.insert(heading.end(), {"device peak", "host peak"});
+  heading.insert(heading.end(), {"device peak", "committed", "host peak"});
   Table table("l" + std::string(heading.size() - 1, 'r'), heading);
   for (const MemoryFigures* figures : Rows(report)) {
     Table::Row row = {Label(report, figures)};
     for (const auto& [type, bytes] : figures->statistics) row.push_back(FormatBytes(bytes));
-    row.insert(row.end(), {FormatBytes(figures->device_bytes), FormatBytes(figures->host_bytes)});
+    row.insert(row.end(),
+               {FormatBytes(figures->device_bytes), FormatBytes(figures->committed_bytes),
+                FormatBytes(figures->host_bytes)});
     table.Add(row);
   }
   table.Print();
@@ -124,35 +127,15 @@ void PrintLayers(const MemoryEstimate& network) {
   fmt::print("\n");
 }
 
-void PrintVerdict(const Report& report) {
-  const auto print_shortfall = [](const MemoryEstimate& estimate) {
-    fmt::print("{} does not fit: it needs {}, and {} is available.\n", Printable(estimate.name),
-               FormatBytes(estimate.device_bytes), FormatBytes(estimate.available_bytes));
-  };
-  bool shortfall_named = false;
-  for (const MemoryEstimate& network : report.networks) {
-    for (const std::string& tensor : network.unbounded_tensors) {
-      fmt::print("{} is not exact, as this has no bound: {}\n", Printable(network.name),
-                 Printable(tensor));
-    }
-    if (!network.fits) print_shortfall(network);
-    shortfall_named |= !network.fits;
+void PrintBudgets(const Report& report) {
+  const std::vector<BudgetUse> budgets = BudgetsOf(report);
+  if (budgets.empty()) return;
+  Table table("llrrr", {"Budget of", "key", "budget", "device peak", "headroom"});
+  for (const BudgetUse& use : budgets) {
+    table.Add({use.owner, use.key, FormatBytes(use.budget), FormatBytes(use.used), use.Headroom()});
   }
-  const MemoryEstimate& device = report.device;
-  if (!device.exact) fmt::print("For a dynamic input, give --shape NAME=1,128 or NAME=1,1..128.\n");
-  if (device.fits) {
-    fmt::print("{}: {} of the {} available on {}.\n",
-               device.exact ? "It fits" : "What can be planned fits",
-               FormatBytes(device.device_bytes), FormatBytes(device.available_bytes),
-               Printable(device.name));
-    return;
-  }
-  if (!shortfall_named) {
-    fmt::print("Together they need {}, and {} is available on {}.\n",
-               FormatBytes(device.device_bytes), FormatBytes(device.available_bytes),
-               Printable(device.name));
-  }
-  fmt::print("Try a smaller batch, fewer streams, or -c OVER_BUDGET=ADAPT.\n");
+  fmt::print("\n");
+  table.Print();
 }
 
 void PrintUsage(const Report& report) {
@@ -177,11 +160,11 @@ void PrintTables(const Report& report, bool with_layers) {
   PrintByType(report);
   fmt::print("\n");
   PrintPlans(report);
+  PrintBudgets(report);
   PrintUsage(report);
-  if (report.estimated) {
-    fmt::print("\n");
-    PrintVerdict(report);
-  }
+  if (!report.estimated) return;
+  fmt::print("\n");
+  for (const Sentence& sentence : VerdictOf(report)) fmt::print("{}\n", Printable(sentence.text));
 }
 
 }  // namespace tonnage::cli

@@ -184,7 +184,9 @@ Value CumulativeSum(Value x, std::int64_t axis, bool exclusive, bool reverse) {
 std::vector<Value> TruePositions(Value mask) {
   Builder& builder = mask.builder();
   const std::int64_t size = mask.count();
-  if (mask.IsKnown()) {
+  // No budget counts the host's memory, so a large mask that is not stored goes to the device.
+  constexpr std::int64_t kLargestComputedOnHost = 1 << 21;
+  if (mask.IsKnown() && (size <= kLargestComputedOnHost || mask.info().constant)) {
     Ints positions;
     const Ints flags = Convert(mask, ElementType::boolean).Ints();
     for (std::int64_t i = 0; i < size; ++i) {

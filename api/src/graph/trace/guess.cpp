@@ -22,6 +22,9 @@ struct Guess {
   int odd_axis = -1;
   std::string odd_symbol;
   std::int64_t odd_extent = 0;
+  // An upper bound is rounded down to a multiple, and then lowered, where its range allows.
+  std::int64_t multiple = 1;
+  std::int64_t lowered_by = 0;
 };
 
 std::string SymbolOf(const Port& port, std::size_t axis) {
@@ -47,7 +50,10 @@ TraceInputs ShapesFor(const Model& model, const Guess& guess) {
       if (axis == guess.odd_axis || (!symbol.empty() && symbol == guess.odd_symbol)) {
         extent = guess.odd_extent;
       }
-      if (guess.takes_upper_bounds && bounds.IsBounded()) extent = bounds.max;
+      if (guess.takes_upper_bounds && bounds.IsBounded()) {
+        extent = bounds.max / guess.multiple * guess.multiple - guess.lowered_by;
+        if (extent < std::max<std::int64_t>(bounds.min, 1)) extent = bounds.max;
+      }
       shape.push_back(std::clamp(extent, bounds.min, bounds.max));
     }
   }
@@ -72,6 +78,21 @@ std::vector<Guess> Guesses(const Model& model) {
   return guesses;
 }
 
+// For bounds that are no valid size themselves.
+std::vector<Guess> GuessesBelowBounds(const Model& model) {
+  constexpr std::int64_t kMostLowered = 64;
+  std::vector<Guess> guesses;
+  for (const std::int64_t multiple : {256, 128, 64, 32, 16, 8, 4, 2, 1680, 224, 120, 56, 28, 12}) {
+    guesses.push_back({.multiple = multiple});
+  }
+  for (Guess guess : Guesses(model)) {
+    guess.takes_upper_bounds = false;
+    guesses.push_back(guess);
+  }
+  for (std::int64_t by = 1; by <= kMostLowered; ++by) guesses.push_back({.lowered_by = by});
+  return guesses;
+}
+
 struct Attempt {
   Guess guess;
   TraceInputs inputs;
@@ -85,19 +106,23 @@ std::optional<Attempt> FirstGuessThatTraces(const Model& model) {
   }
   std::set<std::vector<Shape>> tried;
   std::vector<std::exception_ptr> refusals;
-  for (const Guess& guess : Guesses(model)) {
-    const TraceInputs inputs = ShapesFor(model, guess);
-    if (!tried.insert(inputs.inputs).second) continue;
-    try {
-      return Attempt{guess, inputs, Trace(model, inputs)};
-    } catch (const Unsupported&) {
-      refusals.push_back(std::current_exception());
-    } catch (const InvalidArgument&) {
-      if (std::ranges::all_of(model.inputs, HasStaticShape)) throw;
+  const auto first_of = [&](const std::vector<Guess>& guesses) -> std::optional<Attempt> {
+    for (const Guess& guess : guesses) {
+      const TraceInputs inputs = ShapesFor(model, guess);
+      if (!tried.insert(inputs.inputs).second) continue;
+      try {
+        return Attempt{guess, inputs, Trace(model, inputs)};
+      } catch (const Unsupported&) {
+        refusals.push_back(std::current_exception());
+      } catch (const InvalidArgument&) {
+        if (std::ranges::all_of(model.inputs, HasStaticShape)) throw;
+      }
     }
-  }
+    return std::nullopt;
+  };
+  if (auto attempt = first_of(Guesses(model))) return attempt;
   if (refusals.size() == tried.size()) std::rethrow_exception(refusals.front());
-  return std::nullopt;
+  return first_of(GuessesBelowBounds(model));
 }
 
 struct Outcome {
@@ -172,6 +197,12 @@ std::optional<TraceInputs> GuessInputs(const Model& model) {
   if (std::ranges::all_of(model.inputs, HasStaticShape)) return ShapesFor(model, {});
   const auto attempt = FirstGuessThatTraces(model);
   return attempt ? std::optional(attempt->inputs) : std::nullopt;
+}
+
+std::vector<TraceInputs> InputsBelowBounds(const Model& model) {
+  std::vector<TraceInputs> all;
+  for (const Guess& guess : GuessesBelowBounds(model)) all.push_back(ShapesFor(model, guess));
+  return all;
 }
 
 void InferOutputs(Model& model) {

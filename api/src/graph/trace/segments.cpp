@@ -118,6 +118,8 @@ Segment Walker::Cut(Value needed) {
     // The present node starts over, and must find its inputs as unknown as they were.
     const bool was_answered = std::ranges::count(answered_, value.id());
     const auto contents = was_answered ? std::nullopt : builder_.Contents(value);
+    // The next segment may read it, and cannot see how it came about.
+    if (contents && recorder_) recorder_->Read(value.id());
     if (contents && (builder_.CanReplay(value) || value.count() <= kFew)) {
       replayed.push_back(builder_.CanReplay(value) ? value : builder_.Const(*contents, true));
       return {Origin::Kind::kReplayed, static_cast<int>(replayed.size()) - 1};
@@ -162,6 +164,7 @@ Readback Walker::Describe(Value needed, int carried) const {
   }
   if (worst_cases_) {
     readback.worst_cases = *worst_cases_;
+    readback.is_count = !worst_cases_->empty();
   } else if (needed.type() == ElementType::boolean && needed.count() == 1) {
     for (const std::int64_t truth : {1, 0}) {
       readback.worst_cases.push_back(Constant::FromInts(needed.info().type, {&truth, 1}));
@@ -170,7 +173,7 @@ Readback Walker::Describe(Value needed, int carried) const {
   return readback;
 }
 
-Segment Trace(const Model& model, const TraceInputs& inputs) {
+Segment Trace(const Model& model, const TraceInputs& inputs, TraceLog* log) {
   RequireSupportedOps(model);
   const auto is_dynamic = [](const Port& port) { return !port.shape || !IsStatic(*port.shape); };
   return Walker(std::make_shared<const TraceContext>(
@@ -178,11 +181,11 @@ Segment Trace(const Model& model, const TraceInputs& inputs) {
                                  std::ranges::any_of(model.inputs, is_dynamic) ||
                                      std::ranges::any_of(model.variables, is_dynamic),
                                  FindNeededTensors(model)}))
-      .Run();
+      .Run(log);
 }
 
-Segment Resume(const TraceState& state, const std::vector<Constant>& readbacks) {
-  return Walker(state, readbacks).Run();
+Segment Resume(const TraceState& state, const std::vector<Constant>& readbacks, TraceLog* log) {
+  return Walker(state, readbacks).Run(log);
 }
 
 }  // namespace tonnage::graph

@@ -15,7 +15,14 @@ constexpr std::int64_t kIterationsPerSegment = 128;
 
 }  // namespace
 
-Segment Walker::Run() {
+Segment Walker::Run(TraceLog* log) {
+  if (log) builder_.SetWitness(&recorder_.emplace(*log, context_->model));
+  Segment segment = WalkToItsEnd();
+  if (recorder_) recorder_->NoteTransforms(segment.graph);
+  return segment;
+}
+
+Segment Walker::WalkToItsEnd() {
   try {
     try {
       return Walk() ? Finish() : Cut({});
@@ -67,6 +74,7 @@ void Walker::Enter(const SourceNode& node) {
   answers_used_ = counted_used_ = 0;
   answered_.clear();
   worst_cases_.reset();
+  if (recorder_) recorder_->Enter(node, progress_.iterations);
   const auto is_fixed = [&](TensorId tensor) {
     if (tensor == kNoTensor || !tensors_[tensor]) return true;
     const ValueInfo& info = tensors_[tensor].info();
@@ -87,6 +95,7 @@ void Walker::Advance() {
     if (!NeedsOutput(i)) continue;
     if (!outputs_[i]) throw Unsupported(fmt::format("Output {} of the op is not supported", i));
     tensors_[node_->outputs[i]] = outputs_[i];
+    if (recorder_) recorder_->NoteTensor(node_->outputs[i], outputs_[i]);
   }
   ++progress_.frames.back().next;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/trace/recorder.hpp"
 #include "graph/trace/state.hpp"
 #include "graph/translation.hpp"
 #include "tonnage/error.hpp"
@@ -13,7 +14,8 @@ class Walker final : private Translation {
   explicit Walker(std::shared_ptr<const TraceContext> context);
   Walker(const TraceState& state, const std::vector<Constant>& readbacks);
 
-  Segment Run();
+  /// `log` may be null.
+  Segment Run(TraceLog* log);
 
  private:
   const SourceNode& node() const override { return *node_; }
@@ -25,6 +27,7 @@ class Walker final : private Translation {
   Value ShapeOf(Value value) override;
   std::vector<Value> Counted(int axis, const std::function<std::vector<Value>()>& compute) override;
 
+  Segment WalkToItsEnd();
   /// False if the segment is full.
   bool Walk();
   void Enter(const SourceNode& node);
@@ -57,6 +60,7 @@ class Walker final : private Translation {
 
   std::shared_ptr<const TraceContext> context_;
   Builder builder_;
+  std::optional<Recorder> recorder_;
   Progress progress_;
   std::vector<Value> tensors_;
   std::vector<Binding> input_bindings_;

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "plan/stage_tree.hpp"
+
+namespace tonnage::plugin {
+
+/// Compiles the model at its static or largest shapes, and down every branch that can be foreseen.
+/// Where sizes are bounded, it also finds the smaller ones that need more memory than those.
+StageTree Explore(const StageCompiler& compiler, const Settings& settings);
+
+/// The tree for a budget that has room for the largest shapes alone. It is not exact.
+StageTree WithoutProbes(const StageTree& tree, const graph::Model& model);
+
+/// For a model that Explore found no stage of. Throws InvalidModel if its inputs are bounded.
+void RequireValidBounds(const graph::Model& model);
+
+}  // namespace tonnage::plugin
