@@ -122,14 +122,50 @@ def test_a_count_from_data_is_planned_below_its_bound_too(bounded):
         case.check({"a": sign * np.abs(graph.feed(3000)["a"])})
 
 
-def test_tensors_wait_on_the_host_where_a_smaller_shape_packs_worse(ov, device):
-    """Parts of an odd size are copied into their concatenation, and not computed in it."""
+@BOTH_FORMS
+def test_tensors_wait_on_the_host_where_a_smaller_shape_packs_worse(bounded, capfd, form):
+    """Two tensors are live at once at a multiple of 64, and three where there is padding."""
     graph = BoundedGraph({"a": (1, 512)})
-    whole = graph.joined(*(graph.linear(graph.inputs[0]) for _ in range(4)))
-    model = graph.model(graph.linear(graph.linear(whole)))
-    case = Bounded(ov, device, model, graph.shapes())
-    for rows in (511, 509, 3, 512):
+    skip = graph.linear(graph.inputs[0])
+    product = graph.linear(graph.padded(graph.linear(skip), 64))
+    total = graph.alike("Add", graph.cut(product, [0], graph.length(skip)), skip)
+    case = bounded(graph, total, LOG_LEVEL="LOG_INFO", **form)
+    assert case.estimate.plan.arena_bytes == 2 * 512 * WIDTH * 4
+    for rows, waits in [(512, False), (511, True), (100, False), (449, True)]:
         case.check(graph.feed(rows))
+        assert ("on the host" in capfd.readouterr().err) == waits
+
+
+def test_a_cache_whose_mask_is_as_long_as_it_and_the_new_rows_together(bounded):
+    graph = BoundedGraph({"new": (1, 64), "past": (0, 448), "mask": (1, 512)})
+    new, past, mask = graph.inputs
+    keys = graph.alike("Add", graph.joined(past, graph.linear(new)), mask)
+    case = bounded(graph, graph.mixed(new, keys), keys)
+    for rows in [(64, 448), (1, 448), (63, 0), (1, 0), (17, 301)]:
+        case.check(graph.feed(*rows, sum(rows)))
+
+
+def test_extents_that_limit_each_other_are_not_exact(bounded):
+    graph = BoundedGraph({"a": (1, 512), "b": (1, 512)})
+    both = graph.joined(*graph.inputs)
+    table = graph.cut(graph.constant(normal(1, 512, WIDTH)), [0], graph.length(both))
+    estimate = bounded(graph, graph.alike("Add", both, table)).estimate
+    assert not estimate.exact and estimate.unbounded_tensors == ["a", "b"]
+
+
+def test_a_shape_that_fits_runs_whatever_ran_before(ov, device):
+    graph = BoundedGraph({"a": (1, 1), "b": (1, 1)})
+    a, b = graph.inputs
+    model = graph.model(graph.linear(a), graph.linear(graph.filtered(b, b)))
+    core = ov.Core()
+    config = F32 | {"DATA_SHAPE": f"a[1,9000,{WIDTH}],b[1,1,{WIDTH}]"}
+    budget = core.estimate_memory(model.SerializeToString(), device, config).device_bytes
+    compiled = core.compile_model(
+        model.SerializeToString(), device, F32 | {"MEMORY_BUDGET": budget}
+    )
+    for rows in [(9000, 1), (1, 3000), (9000, 1), (4000, 2000)]:
+        feed = {name: np.abs(value) for name, value in graph.feed(*rows).items()}
+        np.testing.assert_allclose(compiled(feed)[1], run_onnxruntime(model, feed)[1], atol=1e-4)
 
 
 def test_what_cannot_be_bounded_is_named_and_still_runs(bounded):

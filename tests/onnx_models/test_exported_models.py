@@ -14,6 +14,7 @@ TOLERANCES = {"f32": 1e-3, "f16": 2e-2}
 UNEXPORTABLE = {("mask_rcnn", "dynamo"), ("mamba", "torchscript")}
 # Rounding changes which boxes these keep.
 F32_ONLY = {"mask_rcnn"}
+UNBOUNDED = {"indexing", "mask_rcnn"}
 
 
 def pytest_generate_tests(metafunc):
@@ -35,6 +36,27 @@ def errors(runner, path, inputs, precision):
         np.linalg.norm(got.astype(float) - wanted) / max(np.linalg.norm(wanted), 1e-30)
         for got, wanted in zip(actual, expected, strict=True)
     ]
+
+
+def test_bounds_give_an_exact_estimate(ov, device, tmp_path, name, exporter):
+    import architectures
+
+    if name in UNBOUNDED:
+        pytest.skip("it has sizes that only its data decides")
+    inputs = architectures.export(name, exporter == "dynamo", tmp_path / "model.onnx")
+    core = ov.Core()
+    model = core.read_model(tmp_path / "model.onnx")
+    varying = architectures.ARCHITECTURES[name]()[2]
+    bounds = {
+        key: ",".join(
+            f"1..{8 * n}" if axis in varying else str(n) for axis, n in enumerate(x.shape)
+        )
+        for key, x in inputs.items()
+    }
+    model.reshape(bounds)
+    estimate = core.estimate_memory(model, device)
+    assert estimate.exact, estimate.notes
+    core.compile_model(model, device, {"MEMORY_BUDGET": estimate.device_bytes})(inputs)
 
 
 def test_architecture(runner, tmp_path, name, exporter):

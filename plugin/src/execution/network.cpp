@@ -164,6 +164,11 @@ LoadedStagePtr Network::LoadLateStage(const Scratch& scratch,
     compiler.LimitGroups(largest_group);
     const auto node = std::make_shared<const StageNode>(compile(compiler));
     make_room(node);
+    if (node->parking.host_bytes) {
+      plan_.settings.log.Info(
+          "'{}' stays within its estimate at this shape by keeping {} on the host",
+          SourceModel().name, FormatBytes(node->parking.host_bytes));
+    }
     LoadedStagePtr stage = LoadStage(node);
     WarnOfSmallGroups(largest_group);
     return stage;

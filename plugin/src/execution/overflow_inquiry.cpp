@@ -89,11 +89,13 @@ class Inquiry {
 
  private:
   Outputs Replay(float stand_in, std::size_t end_step) const {
-    run_(network_.LoadLateStage(stream_.scratch, [&](const StageCompiler&) {
+    const auto compile = [&](const StageCompiler&) {
       StageNode node = node_;
       node.stage = ForReplay(std::move(node.stage), stand_in, end_step);
       return node;
-    }));
+    };
+    // The stage has just run, so the stream has room for it.
+    run_(network_.LoadLateStage(stream_.scratch, compile, [](const StageNodePtr&) {}));
     Outputs outputs;
     for (std::size_t i = 0; i < node_.stage.outputs.size(); ++i) {
       Bytes& bytes = outputs.emplace_back(node_.stage.outputs[i].Bytes());
