@@ -160,6 +160,13 @@ def test_estimates_adapt_and_eviction_see_a_budget_that_another_process_set(
     assert own(f"load({str(rows)!r}, OVER_BUDGET='ADAPT')") == "rows"
 
 
+def test_an_estimate_names_the_file_and_the_budget(start, cli, folder, path, size):
+    start()(f"load({path!r}, {KEY}={2 * size - 1})")
+    (network,) = cli.json("estimate", path, "--precision", "f32", env=folder)["networks"]
+    assert (network["file"], network["fits"], network["limit"]) == (path, False, KEY)
+    assert KEY in cli("estimate", path, "-d", cli.device, "--precision", "f32", env=folder).stdout
+
+
 def test_an_unusable_folder_breaks_only_a_budget(start, cli, path):
     unusable = {"TONNAGE_RUNTIME_DIR": path + "/below a file"}
     server = start(**unusable)

@@ -18,7 +18,8 @@ class DryRun {
   /// Takes what it pins from the room.
   MemoryFigures Load(const NetworkPlan& plan, Room& room) {
     const std::vector<bool> pooled = room.pool->WasAdded(plan.weights);
-    const runtime::AccountPtr account = ledger_.Open(plan.compiler.model().name);
+    const runtime::AccountPtr account =
+        ledger_.Open(plan.compiler.model().name, {}, plan.compiler.model().file);
     ledger_.SetQueueBytes(account, plan.QueueBytes());
     const auto weights = plan.WeightBlocks();
     for (std::size_t i = 0; i < weights.size(); ++i) {
