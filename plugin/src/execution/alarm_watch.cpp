@@ -41,7 +41,7 @@ void AlarmWatch::AfterStep(const Stage& stage, std::size_t step) {
     return;
   const Place place = stream_.places.Resolve({Space::kAlarm});
   stream_.queue.Read(&words_.emplace_back(), *place.buffer, place.offset, sizeof kAlarmRaised);
-  // An output is about to be written over. A word of the arena might stay raised for ever.
+  // A word of an output is about to be written over, but one of the arena would stay raised.
   static constexpr std::uint32_t kQuiet = 0;
   if (stage.alarm->address.space == Space::kArena)
     stream_.queue.Write(*place.buffer, place.offset, &kQuiet, sizeof kQuiet);
