@@ -13,7 +13,8 @@ struct Rates {
   double streaming;  ///< the same, for weights
   bool overlaps;     ///< whether transfers cost the kernels no time
   double launch = 4.5e-6;
-  double send = 8e-6;        ///< the calls and waits of sending one step's weights
+  double send = 8e-6;        ///< the wait before one step's weights are on their way
+  double send_calls = 0;     ///< the host's time to order them between two queues
   double partition = 60e-6;  ///< the waits between one partition and the next
 };
 
@@ -27,7 +28,9 @@ Rates RatesOf(const runtime::DeviceInfo& device, ElementType precision, bool is_
   if (device.compute_capability >= 80 && precision != ElementType::f32)
     flops = device.compute_capability >= 90 ? 4e12 : 1e12;
   if (!device.is_discrete) return {std::min(units * flops, 2e12), 5e10, 8e9, 8e9, false};
-  return {units * flops, units * 2e10, 4.5e10, is_pinned ? 4.5e10 : 1.2e10, true};
+  Rates rates{units * flops, units * 2e10, 4e10, is_pinned ? 4e10 : 2e10, true};
+  rates.send_calls = 45e-6;
+  return rates;
 }
 
 std::vector<double> StepSeconds(const Stage& stage, const Rates& rates, bool merges) {
@@ -44,23 +47,28 @@ std::vector<double> StepSeconds(const Stage& stage, const Rates& rates, bool mer
   return seconds;
 }
 
-/// Plays the stage on two clocks, the kernels' and the transfers'. A weight leaves once the kernels
-/// have come to its step of sending, and the step that uses it waits for it.
+/// Plays the stage on three clocks: the host's, the kernels' and the transfers'. A weight leaves
+/// once the kernels have come to its step of sending, and the step that uses it waits for it.
 double StageSeconds(const NetworkPlan& plan, const Stage& stage, const Rates& rates) {
   const std::vector<double> steps = StepSeconds(stage, rates, plan.arrangement.merges_steps);
   const StreamingSchedule schedule = ScheduleStreaming(stage, plan.arrangement.streaming);
   std::vector<double> arrival(steps.size());
+  double host = 0;
   double kernels = 0;
   double bus = 0;
   auto next = schedule.transfers.begin();
   for (int step = 0; step < std::ssize(steps); ++step) {
     const auto is_due = [&] { return next != schedule.transfers.end() && next->send_step <= step; };
-    if (is_due()) bus = std::max(bus, kernels) + rates.send;
+    if (is_due()) {
+      host += rates.send_calls;
+      bus = std::max({bus, kernels, host}) + rates.send;
+    }
     for (; is_due(); ++next) {
       bus += static_cast<double>(stage.weights[next->weight].type().Bytes()) / rates.streaming;
       arrival[next->use_step] = bus;
     }
-    kernels = std::max(kernels, rates.overlaps ? arrival[step] : bus) + steps[step];
+    kernels = std::max({kernels, host, rates.overlaps ? arrival[step] : bus}) + steps[step];
+    if (!plan.arrangement.merges_steps) host += rates.launch;
   }
   for (const graph::TensorTypes* ports : {&stage.inputs, &stage.outputs}) {
     for (const graph::TensorType& type : *ports)
