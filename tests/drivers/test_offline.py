@@ -66,7 +66,7 @@ def use_of(source, dump):
     return next(step for step in steps if source.name in step)
 
 
-@pytest.mark.parametrize("precision", ["f32", "f16"])
+@pytest.mark.parametrize("precision", ["f32", "f16", "bf16"])
 def test_planned_kernels_build_and_fit(cli, models, faults_of, tmp_path, target, precision):
     flags = ["--profile", PROFILES[target], "-c", f"INFERENCE_PRECISION_HINT={precision}"]
     for model in models:
