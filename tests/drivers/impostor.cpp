@@ -4,6 +4,7 @@
 // IMPOSTOR_ANSWER_<KEY>  the bytes, in hex, of the device's answer to the query KEY, also in hex
 // IMPOSTOR_LIMIT         "N" or "N KERNEL": the largest work-group of all kernels, or of one
 // IMPOSTOR_COPIES        if set, CL_MEM_USE_HOST_PTR buffers are copies of the host's memory
+// IMPOSTOR_SIGNALLED     if set, the first build fails as PoCL's does when a Ctrl-C comes
 // IMPOSTOR_ROUGH         if set, division is inexact unless a build asks otherwise
 //
 // It refuses a build option or a kernel's local memory that its answers do not allow.
@@ -14,6 +15,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -23,6 +25,8 @@
 #define NEXT(name) reinterpret_cast<decltype(&::name)>(dlsym(RTLD_NEXT, #name))
 
 namespace {
+
+thread_local bool lost_its_files = false;
 
 template <class T>
 T AnswerTo(cl_device_info key, cl_device_id device) {
@@ -71,6 +75,9 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info key, size_t room, voi
 
 cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id* devices,
                       const char* options, void (*notify)(cl_program, void*), void* data) {
+  static std::atomic<bool> signalled = std::getenv("IMPOSTOR_SIGNALLED") != nullptr;
+  lost_its_files = signalled.exchange(false);
+  if (lost_its_files) return CL_BUILD_PROGRAM_FAILURE;
   std::string given = options;
   if (given.find("-cl-fp32-correctly-rounded-divide-sqrt") == std::string::npos) {
     if (std::getenv("IMPOSTOR_ROUGH")) given += " -cl-fast-relaxed-math";
@@ -79,6 +86,15 @@ cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id* dev
     return CL_INVALID_BUILD_OPTIONS;
   }
   return NEXT(clBuildProgram)(program, count, devices, given.c_str(), notify, data);
+}
+
+cl_int clGetProgramBuildInfo(cl_program program, cl_device_id device, cl_program_build_info key,
+                             size_t room, void* value, size_t* size) {
+  if (!lost_its_files) return NEXT(clGetProgramBuildInfo)(program, device, key, room, value, size);
+  const std::string log = "error: <invalid loc>: unable to rename temporary 'tempfile.cl.tmp'";
+  if (size) *size = log.size() + 1;
+  if (value) std::memcpy(value, log.c_str(), std::min(room, log.size() + 1));
+  return CL_SUCCESS;
 }
 
 cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void* host,

@@ -23,6 +23,7 @@ QUERIES = {
     "global_memory": (0x101F, "Q"),
     "local_memory": (0x1023, "Q"),
     "vendor": (0x102C, "64s"),
+    "version": (0x102F, "64s"),
     "extensions": (0x1030, "256s"),
     "unified_memory": (0x1035, "I"),
     "uuid": (0x106A, "16s"),
@@ -129,6 +130,20 @@ def test_nvidias_own_compiler_gets_ptx(cli, impersonate, tmp_path):
     cli.json("estimate", softmax(tmp_path).path, "--dump", tmp_path / "dump")
     [source] = tmp_path.glob("dump/*/kernels/*.cl")
     assert "#define NVIDIA 1" in source.read_text()
+
+
+def test_a_build_that_a_signal_spoils_is_made_again(cli, impersonate, tmp_path):
+    impersonate({"IMPOSTOR_SIGNALLED": 1})
+    model = softmax(tmp_path)
+    assert_close(cli.run(model.path, model.inputs, CACHE_DIR=""), model.expected(), 1e-5)
+
+
+@pytest.mark.parametrize(("version", "is_used"), [("PoCL HSTR: cpu", False), ("NEO", True)])
+def test_pocls_unified_shared_memory_is_left_alone(cli, impersonate, version, is_used):
+    abilities = {f"IMPOSTOR_ANSWER_419{kind}": struct.pack("Q", 1).hex() for kind in range(3)}
+    names = answers(version=f"OpenCL 3.0 {version}", extensions="cl_intel_unified_shared_memory")
+    impersonate(abilities | names)
+    assert cli.json("devices")["devices"][0]["has_usm"] == is_used
 
 
 OURS, OTHER = (f"MIG-{uuid.UUID(int=n)}" for n in (0xAB << 120 | 1, 2))

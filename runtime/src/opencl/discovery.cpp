@@ -56,7 +56,9 @@ DeviceInfo Describe(cl_device_id device, bool is_gpu) {
   info.vendor = VendorOf(device);
   info.is_gpu = is_gpu;
   info.is_discrete = is_gpu && !narrow(CL_DEVICE_HOST_UNIFIED_MEMORY);
-  info.has_usm = has("cl_intel_unified_shared_memory") && wide(kUsmHostCapabilities) &&
+  // PoCL 7.1 can crash if it frees such memory while another thread's commands end.
+  const bool is_pocl = info.driver.find("PoCL") != std::string::npos;
+  info.has_usm = !is_pocl && has("cl_intel_unified_shared_memory") && wide(kUsmHostCapabilities) &&
                  wide(kUsmDeviceCapabilities) && wide(kUsmSharedCapabilities);
   info.total_memory = wide(CL_DEVICE_GLOBAL_MEM_SIZE);
   info.max_allocation = wide(CL_DEVICE_MAX_MEM_ALLOC_SIZE);

@@ -33,8 +33,15 @@ ProgramPtr Compile(Engine& engine, Handle<_cl_program> program, const std::strin
   std::unique_lock lock(one_at_a_time, std::defer_lock);
   if (engine.info().name.starts_with("Oclgrind")) lock.lock();
   cl_device_id device = engine.device();
-  const cl_int status =
-      Cl().clBuildProgram(program.get(), 1, &device, options.c_str(), nullptr, nullptr);
+  const auto build = [&] {
+    return Cl().clBuildProgram(program.get(), 1, &device, options.c_str(), nullptr, nullptr);
+  };
+  cl_int status = build();
+  // At a Ctrl-C, PoCL's compiler deletes its temporary files, and then fails for want of them.
+  if (status == CL_BUILD_PROGRAM_FAILURE &&
+      BuildLog(engine, program.get()).find("unable to rename temporary") != std::string::npos) {
+    status = build();
+  }
   if (status == CL_BUILD_PROGRAM_FAILURE) {
     DeviceError error(fmt::format("The OpenCL driver of {} failed to build a kernel:\n{}",
                                   engine.info().id, BuildLog(engine, program.get())));
