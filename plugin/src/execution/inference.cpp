@@ -276,9 +276,10 @@ std::vector<ProfileInfo> RunInference(Network& network, RequestTensors& tensors,
   std::vector<ProfileInfo> profile;
   for (Shortage shortage(network);;) {
     try {
-      network.WithStream([&](StreamPool::Lease& lease) {
+      const auto infer = [&](StreamPool::Lease& lease) {
         profile = Inference(network, tensors, lease, shortage, cancelled).Run();
-      });
+      };
+      network.WithStream(infer, &cancelled);
       return profile;
     } catch (OutOfMemory& error) {
       if (!shortage.Relieve(error)) throw;

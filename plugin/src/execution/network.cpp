@@ -133,17 +133,20 @@ void Network::StartTenancy() {
   tenancy_->Fetch(all);
 }
 
-void Network::WithStream(const std::function<void(StreamPool::Lease&)>& work) {
+void Network::WithStream(const std::function<void(StreamPool::Lease&)>& work,
+                         const std::atomic<bool>* cancelled) {
   const auto held = HoldLoaded();
   if (tenancy_) {
     StreamPool::Lease lease(*streams_);
-    return tenancy_->Run(std::array{&lease.stream()}, [&] { work(lease); });
+    return tenancy_->Run(
+        std::array{&lease.stream()}, [&] { work(lease); }, cancelled);
   }
-  engine_.ledger().residency().Run(nullptr, [&](runtime::Residency::Turn& turn) {
+  const auto on_a_stream = [&](runtime::Residency::Turn& turn) {
     StreamPool::Lease lease(*streams_);
     turn.Pass();
     work(lease);
-  });
+  };
+  engine_.ledger().residency().Run(nullptr, on_a_stream, cancelled);
 }
 
 void Network::WarnOfSmallGroups(int largest_group) {

@@ -39,7 +39,8 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   void Unregister(Request& request);
   /// Runs `work` on a stream, with the network on the device. If it throws OutOfMemory while other
   /// networks are running, it runs again once they have made room.
-  void WithStream(const std::function<void(StreamPool::Lease&)>& work);
+  void WithStream(const std::function<void(StreamPool::Lease&)>& work,
+                  const std::atomic<bool>* cancelled = nullptr);
   /// Compiles a stage that the load did not foresee, has `make_room` for it, and loads it. It does
   /// not enter the cache.
   LoadedStagePtr LoadLateStage(const Scratch& scratch,

@@ -37,8 +37,9 @@ Tenancy::~Tenancy() {
   Evict();
 }
 
-void Tenancy::Run(std::span<Stream* const> streams, const std::function<void()>& work) {
-  engine_.ledger().residency().Run(&tenant_, [&](Residency::Turn& turn) {
+void Tenancy::Run(std::span<Stream* const> streams, const std::function<void()>& work,
+                  const std::atomic<bool>* cancelled) {
+  const auto visit = [&](Residency::Turn& turn) {
     try {
       Enter(streams);
       turn.Pass();
@@ -48,7 +49,8 @@ void Tenancy::Run(std::span<Stream* const> streams, const std::function<void()>&
       throw;
     }
     for (Stream* stream : streams) stream->scratch.ReturnArenas();
-  });
+  };
+  engine_.ledger().residency().Run(&tenant_, visit, cancelled);
 }
 
 void Tenancy::Enter(std::span<Stream* const> streams) {

@@ -17,7 +17,8 @@ class Tenancy {
 
   /// Runs `work` with the weights allocated, and with the plan's scratch in the streams, which the
   /// caller has leased. `work` may run again after OutOfMemory, and must leave them idle.
-  void Run(std::span<Stream* const> streams, const std::function<void()>& work);
+  void Run(std::span<Stream* const> streams, const std::function<void()>& work,
+           const std::atomic<bool>* cancelled = nullptr);
   /// Brings the network back, and waits for its weights.
   void Fetch(std::span<Stream* const> streams);
   void Evict();

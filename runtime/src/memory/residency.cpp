@@ -82,10 +82,16 @@ void Residency::Turn::Pass() {
   if (!kept_) Yield();
 }
 
+void Residency::Turn::Wait(Lock& lock, const std::function<bool()>& is_ready) const {
+  const auto is_cancelled = [&] { return cancelled_ && *cancelled_; };
+  WaitInterruptibly(residency_.changed_, lock, [&] { return is_ready() || is_cancelled(); });
+  if (is_cancelled()) throw InferCancelled("The inference was cancelled while it waited for room");
+}
+
 void Residency::Turn::Take(Lock& lock) {
   if (!in_line_) residency_.line_.push_back(this);
   in_line_ = true;
-  WaitInterruptibly(residency_.changed_, lock, [&] { return residency_.line_.front() == this; });
+  Wait(lock, [&] { return residency_.line_.front() == this; });
 }
 
 void Residency::Turn::Yield() {
@@ -142,8 +148,8 @@ Residency::~Residency() {
   if (timer_.joinable()) timer_.join();
 }
 
-void Residency::Run(Tenant* tenant, const Work& work) {
-  Turn turn(*this);
+void Residency::Run(Tenant* tenant, const Work& work, const std::atomic<bool>* cancelled) {
+  Turn turn(*this, cancelled);
   for (bool alone = false;;) {
     const std::uint64_t shortages = shortages_;
     std::optional<Stay> stay;
@@ -160,7 +166,7 @@ void Residency::Run(Tenant* tenant, const Work& work) {
     Lock lock(mutex_);
     const std::uint64_t ended = runs_ended_;
     turn.Take(lock);
-    WaitInterruptibly(changed_, lock, [&] { return !running_ || runs_ended_ != ended; });
+    turn.Wait(lock, [&] { return !running_ || runs_ended_ != ended; });
     alone = !running_;
     // The work may have been lent more than it asked for, and would be again.
     if (alone) DropSpares(lock);

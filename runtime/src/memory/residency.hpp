@@ -26,7 +26,7 @@ class Residency {
   /// Memory that can leave the device while no work runs on it.
   class Tenant {
    public:
-    /// `leave` frees the memory. It may run on any thread, and may neither throw nor allocate.
+    /// `leave` frees the memory. It may run on any thread, and may neither throw nor ask for room.
     Tenant(Residency& residency, Rank rank, std::optional<Clock::duration> idle_timeout,
            std::function<void()> leave);
     Tenant(const Tenant&) = delete;
@@ -85,11 +85,14 @@ class Residency {
    private:
     friend class Residency;
 
-    explicit Turn(Residency& residency) : residency_(residency) {}
+    Turn(Residency& residency, const std::atomic<bool>* cancelled)
+        : residency_(residency), cancelled_(cancelled) {}
+    void Wait(std::unique_lock<std::mutex>& lock, const std::function<bool()>& is_ready) const;
     void Take(std::unique_lock<std::mutex>& lock);
     void Yield();
 
     Residency& residency_;
+    const std::atomic<bool>* const cancelled_;
     bool in_line_ = false;
     bool passed_ = false;
     bool kept_ = false;
@@ -104,8 +107,9 @@ class Residency {
 
   /// Runs `work`, and keeps `tenant`, which may be null, from leaving meanwhile. If `work` throws
   /// OutOfMemory while running tenants hold memory, it waits for one and runs again, so it must
-  /// undo itself on failure. Do not call this from within `work`.
-  void Run(Tenant* tenant, const Work& work);
+  /// undo itself on failure. Do not call this from within `work`. Setting `cancelled` ends a wait
+  /// with InferCancelled.
+  void Run(Tenant* tenant, const Work& work, const std::atomic<bool>* cancelled = nullptr);
 
  private:
   class Stay;
