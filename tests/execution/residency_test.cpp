@@ -117,6 +117,31 @@ TEST_F(Residency, ItLoadsInExactlyItsEstimateBesideWhatCannotLeave) {
   }
 }
 
+TEST_F(Residency, AnEstimateOfSeveralIsWhatLoadingThemTakes) {
+  const std::vector models = {a.Read(), Dense{.rows = "32"}.Read(), b.Read(), b.Read(), c.Read()};
+  for (const bool has_budget : {false, true}) {
+    if (has_budget) SetBudgetFor(2);
+    for (const Config& config : {OnDemand(), OnDemand({{"SHARE_WEIGHTS", "YES"}})}) {
+      ResetPeaks();
+      const DeviceEstimate estimate = core.EstimateMemory(models, device, config);
+      EXPECT_TRUE(estimate.device.fits);
+      std::vector<ExecutableNetwork> networks;
+      std::vector<std::vector<InferRequest>> requests;
+      requests.reserve(models.size());
+      for (const CNNNetwork& model : models)
+        requests.push_back(RunAllRequests(networks.emplace_back(Load(model, config))));
+      EXPECT_EQ(Device().statistics, estimate.device.statistics);
+      if (config.size() == 1) {
+        EXPECT_EQ(Device().device_bytes, estimate.device.device_bytes);
+      }
+    }
+  }
+  // State cannot leave, so that of the last can keep the first out.
+  SetDeviceBudget(one_);
+  EXPECT_TRUE(core.EstimateMemory({a.Read(), b.Read()}, device, OnDemand()).device.fits);
+  EXPECT_FALSE(core.EstimateMemory({a.Read(), RunningSum()}, device, OnDemand()).device.fits);
+}
+
 TEST_F(Residency, WhatCanNeverFitEvictsNobody) {
   SetBudgetFor(2);
   const ExecutableNetwork idle = Load(a.Read(), OnDemand());
@@ -355,6 +380,24 @@ TEST_F(Residency, ARunningNetworkStaysAndOthersWaitForIt) {
     EXPECT_THAT(error.holders, Contains(::testing::Key("(application)")));
   }
   EXPECT_EQ(ResidencyOf(running), Counts(0, 1, 0));
+}
+
+TEST_F(Residency, CancelEndsTheWaitForRoom) {
+  SetBudgetFor(1);
+  InferRequest waiter = Load(b.Read(), OnDemand()).CreateInferRequest();
+  const ExecutableNetwork running = Load(a.Read(), OnDemand());
+  InferRequest request = running.CreateInferRequest();
+  std::optional<Gate> gate("clEnqueueNDRangeKernel");
+  request.StartAsync();
+  gate->AwaitArrivals();
+  waiter.StartAsync();
+  EXPECT_EQ(waiter.Wait(30), RESULT_NOT_READY);
+  waiter.Cancel();
+  EXPECT_THROW(waiter.Wait(20'000), InferCancelled);
+  gate.reset();
+  request.Wait();
+  EXPECT_EQ(ResidencyOf(running), Counts(1, 0, 0));
+  ExpectCorrect(b, waiter);
 }
 
 TEST_F(Residency, AnIdleNetworkLeavesAfterItsTimeout) {

@@ -1,58 +1,15 @@
 #include <fmt/core.h>
 
-#include "memory/ledger.hpp"
+#include <algorithm>
+
+#include "memory/granularity.hpp"
 #include "plan/advice.hpp"
+#include "plan/dry_run.hpp"
 #include "plan/explore.hpp"
 #include "plan/planner.hpp"
 
 namespace tonnage::plugin {
 namespace {
-
-/// Enters the allocations of plans in a ledger of its own, as loading would in the device's.
-class DryRun {
- public:
-  explicit DryRun(const runtime::DeviceInfo& device)
-      : device_(device),
-        ledger_(device.id, device.is_discrete, nullptr, runtime::Granularity::Of(device)) {}
-
-  /// Takes what it pins from the room.
-  MemoryFigures Load(const NetworkPlan& plan, Room& room) {
-    const std::vector<bool> pooled = room.pool->WasAdded(plan.weights);
-    const runtime::AccountPtr account =
-        ledger_.Open(plan.compiler.model().name, {}, plan.compiler.model().file);
-    ledger_.SetQueueBytes(account, plan.QueueBytes());
-    const auto weights = plan.WeightBlocks();
-    for (std::size_t i = 0; i < weights.size(); ++i) {
-      if (!plan.settings.share_weights) {
-        Allocate(account, weights[i]);
-        continue;
-      }
-      if (!pooled[i]) Allocate(ledger_.shared_pool(), weights[i]);
-      ledger_.Borrow(account, weights[i]);
-    }
-    for (const auto& block : plan.StreamBlocks()) Allocate(account, block);
-    for (const auto& block : plan.RequestBlocks(plan.settings.Requests())) Allocate(account, block);
-    for (const std::uint64_t bytes :
-         {plan.settings.on_demand ? plan.WeightBytes() : 0, plan.streamed_weights.size}) {
-      if (!bytes || !room.Pins(bytes, device_)) continue;
-      Allocate(account, {runtime::MemoryType::kUsmHost, runtime::Purpose::kWeights, bytes});
-      room.pinned -= bytes;
-    }
-    return ledger_.Figures(account);
-  }
-
-  const runtime::Ledger& ledger() const { return ledger_; }
-
- private:
-  void Allocate(const runtime::AccountPtr& account, const runtime::Block& block) {
-    runtime::Reservation reservation;
-    ledger_.Reserve(reservation, account, {block});
-    ledger_.Commit(reservation, block);
-  }
-
-  const runtime::DeviceInfo& device_;
-  runtime::Ledger ledger_;
-};
 
 std::uint64_t StoredBytes(const graph::Model& model) {
   std::uint64_t bytes = 0;
@@ -94,22 +51,45 @@ Demand Assess(const NetworkPlan& plan, const Room& room, MemoryEstimate& estimat
   return demand;
 }
 
+/// The part of a plan's demand that other networks cannot have: all, unless it can be evicted.
+Demand Staying(const NetworkPlan& plan, const Demand& demand) {
+  if (!plan.settings.on_demand) return demand;
+  const auto granularity = runtime::Granularity::Of(plan.device());
+  Demand staying{.committed = plan.QueueBytes()};
+  for (const runtime::Block& block : plan.RequestBlocks(plan.settings.Requests())) {
+    if (!runtime::IsResident(block.type, plan.device().is_discrete)) continue;
+    staying.added += block.size();
+    staying.committed += granularity.Committed(block.size());
+  }
+  return staying;
+}
+
 }  // namespace
 
 DeviceEstimate Estimate(const std::vector<std::shared_ptr<const graph::Model>>& models,
                         const runtime::DeviceInfo& device, const Settings& settings, Room room) {
   const Room at_first = room;
-  DryRun run(device);
+  DryRun run(device, room.Available({}));
   DeviceEstimate all;
+  // Together they need all that stays, and room for the largest to come and go.
   Demand together;
+  Demand passing;
+  std::uint64_t added = 0;
+  const bool compares_weights = settings.share_weights && models.size() > 1;
   for (const auto& model : models) {
     const NetworkPlan plan = PlanNetwork(model, device, settings, room);
-    MemoryEstimate one{run.Load(plan, room)};
+    MemoryEstimate one{run.Load(
+        plan, compares_weights ? room.pool->NamesOf(plan.weights) : std::vector<std::string>(),
+        room)};
     const Demand demand = Assess(plan, room, one);
-    room.Take(demand);
-    if (settings.share_weights && models.size() > 1) room.pool->Add(plan.weights);
-    together.added += demand.added;
-    together.committed += demand.committed;
+    const Demand staying = Staying(plan, demand);
+    room.Take(staying);
+    if (compares_weights && !settings.on_demand) room.pool->Add(plan.weights);
+    added += demand.added;
+    together.added += staying.added;
+    together.committed += staying.committed;
+    passing.added = std::max(passing.added, demand.added - staying.added);
+    passing.committed = std::max(passing.committed, demand.committed - staying.committed);
 
     all.device.exact = all.device.exact && one.exact;
     all.device.fits = all.device.fits && one.fits;
@@ -121,7 +101,9 @@ DeviceEstimate Estimate(const std::vector<std::shared_ptr<const graph::Model>>& 
   all.device.budget = at_first.device_budget;
   all.device.available_bytes = at_first.Available({});
   all.device.already_shared_bytes =
-      all.device.device_bytes - std::min(all.device.device_bytes, together.added);
+      all.device.device_bytes - std::min(all.device.device_bytes, added);
+  together.added += passing.added;
+  together.committed += passing.committed;
   Enter(at_first.Judge(together, {}), all.device);
   all.timeline = run.ledger().Timeline();
   for (std::size_t i = 0; i < all.timeline.size(); ++i)

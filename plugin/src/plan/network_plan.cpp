@@ -300,8 +300,10 @@ std::uint64_t NetworkPlan::CommittedBytes() const {
 }
 
 std::uint64_t NetworkPlan::QueueBytes() const {
-  const std::uint64_t queues = streamed_weights.size ? 2 : 1;
-  return queues * settings.streams * runtime::Granularity::Of(device()).queue_bytes;
+  const bool has_return_queue = settings.on_demand && !settings.share_weights && !weights.empty();
+  const std::uint64_t queues =
+      (streamed_weights.size ? 2 : 1) * settings.streams + has_return_queue;
+  return queues * runtime::Granularity::Of(device()).queue_bytes;
 }
 
 std::uint64_t NetworkPlan::WeightBytes() const {

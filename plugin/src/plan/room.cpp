@@ -40,19 +40,12 @@ std::vector<std::string> PoolView::NamesOf(const std::vector<WeightBlock>& block
 }
 
 std::vector<bool> PoolView::Holds(const std::vector<WeightBlock>& blocks) {
-  std::vector<bool> held = WasAdded(blocks);
-  if (!keeps_) return held;
+  std::vector<bool> held(blocks.size());
+  if (!keeps_ && added_.empty()) return held;
   const std::vector<std::string> names = NamesOf(blocks);
-  for (std::size_t i = 0; i < names.size(); ++i) held[i] = held[i] || keeps_(names[i]);
+  for (std::size_t i = 0; i < names.size(); ++i)
+    held[i] = added_.contains(names[i]) || (keeps_ && keeps_(names[i]));
   return held;
-}
-
-std::vector<bool> PoolView::WasAdded(const std::vector<WeightBlock>& blocks) {
-  std::vector<bool> added(blocks.size());
-  if (added_.empty()) return added;
-  const std::vector<std::string> names = NamesOf(blocks);
-  for (std::size_t i = 0; i < names.size(); ++i) added[i] = added_.contains(names[i]);
-  return added;
 }
 
 void PoolView::Add(const std::vector<WeightBlock>& blocks) {

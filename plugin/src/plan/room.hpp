@@ -19,11 +19,9 @@ class PoolView {
   std::vector<bool> Holds(const std::vector<WeightBlock>& blocks);
   /// For an estimate of networks that load in turn.
   void Add(const std::vector<WeightBlock>& blocks);
-  std::vector<bool> WasAdded(const std::vector<WeightBlock>& blocks);
-
- private:
   std::vector<std::string> NamesOf(const std::vector<WeightBlock>& blocks);
 
+ private:
   std::function<bool(const std::string&)> keeps_;
   std::set<std::string> added_;
   std::map<std::vector<std::uint64_t>, std::string> names_;  // by the keys of a block's weights
