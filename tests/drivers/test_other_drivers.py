@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import pytest
 from gpu_models import Model, assert_close, kernels_of
-from onnx_builders import one_op, slow
+from onnx_builders import Weight, one_op, slow
 
 GIB = 1 << 30
 PROFILES = Path(__file__).with_name("profiles")
@@ -195,6 +195,16 @@ def test_an_integrated_gpu_has_no_more_than_its_driver_allows(impersonate, usage
     impersonate(answers(unified_memory=1, global_memory=4 << 20))
     figures = usage(held=1 << 20)
     assert (figures["total"], figures["free"]) == (4 << 20, 3 << 20)
+
+
+@pytest.mark.parametrize("unified_memory", [0, 1])
+def test_a_full_device_evicts_with_no_budget_set(cli, impersonate, tmp_path, unified_memory):
+    table = Weight(np.ones((8192, 1024), np.float32))  # 32 MiB
+    onnx.save(one_op("Gather", table, np.zeros(1, np.int64))[0], tmp_path / "table.onnx")
+    # This driver would accept every allocation.
+    impersonate(answers(unified_memory=unified_memory, global_memory=112 << 20))
+    report = cli.json("memory", *[tmp_path / "table.onnx"] * 4, "-c", "RESIDENCY=ON_DEMAND")
+    assert [network["residency"]["resident"] for network in report["networks"]] == [0, 0, 1, 1]
 
 
 def tiled_kernels(tmp_path):

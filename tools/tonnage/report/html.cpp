@@ -56,6 +56,12 @@ class Chart {
     Label("mark", X(step), kTop - 10, step > steps_ / 2 ? "end" : "start", caption);
   }
 
+  void MarkEvent(std::string_view kind, double step, const std::string& tip) {
+    svg_ += fmt::format(R"(<line class="{0}" x1="{1:.1f}" y1="{2}" x2="{1:.1f}" y2="{3}">)"
+                        "<title>{4}</title></line>\n",
+                        Text(kind), X(step), kTop, Y(0), Text(tip));
+  }
+
   std::string Finish(std::string_view kind, const std::string& first, const std::string& last) {
     Label("", X(0), Y(0) + 18, "start", first);
     Label("", X(steps_), Y(0) + 18, "end", last);
@@ -155,6 +161,20 @@ std::string Owners(const Report& report) {
                      table, OwnerRow(report.device, "strong"));
 }
 
+std::string Residency(const Report& report) {
+  std::string rows;
+  for (const MemoryFigures& network : report.networks) {
+    if (report.estimated || !network.residency) continue;
+    const auto [resident, evictions, restores] = *network.residency;
+    rows += fmt::format("<tr><td class=\"name\">{}<td class=\"name\">{}<td>{}<td>{}\n",
+                        Text(network.name), resident ? "resident" : "evicted", evictions, restores);
+  }
+  if (rows.empty()) return {};
+  return R"(<h2>Residency</h2><table><tr><th class="name">network<th class="name">now)"
+         "<th>evictions<th>restores\n" +
+         rows + "</table>\n";
+}
+
 std::string LayerTable(const MemoryPlan& plan) {
   std::string html =
       R"(<details><summary>Live bytes at each layer</summary><table><tr><th>#<th class="name">layer)"
@@ -199,6 +219,12 @@ std::string Arena(const MemoryEstimate& network) {
          LayerTable(plan);
 }
 
+std::string Describe(const MemoryEvent& event) {
+  if (!event.change) return fmt::format("the {} of {}", event.kind, event.owner);
+  return fmt::format("{} {} {} of {} ({})", event.owner, event.change < 0 ? "releases" : "takes",
+                     FormatBytes(std::abs(event.change)), event.purpose, event.type);
+}
+
 std::string Timeline(const Report& report) {
   const std::vector<MemoryEvent>& events = report.timeline;
   if (events.empty()) return {};
@@ -212,26 +238,28 @@ std::string Timeline(const Report& report) {
   for (std::size_t i = 0; i < events.size(); ++i) {
     const MemoryEvent& event = events[i];
     held[event.purpose] += event.change;
-    const std::string tip = fmt::format(
-        "{}: {} {} {} of {} ({})", when(i), event.owner, event.change < 0 ? "releases" : "takes",
-        FormatBytes(std::abs(event.change)), event.purpose, event.type);
+    const std::string tip = when(i) + ": " + Describe(event);
     std::uint64_t base = 0;
     for (const char* purpose : kPurposes) {
       if (held[purpose] <= 0) continue;
       chart.Box(purpose, i, i + 1, base, held[purpose], tip);
       base += held[purpose];
     }
+    if (!event.change) chart.MarkEvent(event.kind, i + 0.5, tip);
   }
   chart.MarkPeak(peak - events.begin() + 0.5, "peak: " + FormatBytes(peak->total_bytes));
-  return "<h2>Allocation timeline</h2><p>What the device holds after each allocation and release."
-         "</p>" +
+  const bool has_moves = std::ranges::count(events, 0, &MemoryEvent::change) > 0;
+  return fmt::format(
+             "<h2>Allocation timeline</h2><p>What the device holds after each allocation and "
+             "release.{}</p>",
+             has_moves ? " A solid line is an eviction, and a dotted one a restore." : "") +
          chart.Finish("timeline", when(0), when(events.size() - 1));
 }
 
 }  // namespace
 
 std::string ToHtml(const Report& report) {
-  std::string body = Heading(report) + Budgets(report) + Owners(report);
+  std::string body = Heading(report) + Budgets(report) + Owners(report) + Residency(report);
   for (const MemoryEstimate& network : report.networks) body += Arena(network);
   return fmt::format(R"(<!doctype html>
 <html lang="en">

@@ -25,6 +25,11 @@ Json DescribeFigures(const MemoryFigures& figures) {
                {"host_bytes", figures.host_bytes},
                {"committed_bytes", figures.committed_bytes}};
   if (figures.budget) json["budget_bytes"] = *figures.budget;
+  if (const auto& residency = figures.residency) {
+    json["residency"] = {{"resident", residency->resident ? 1 : 0},
+                         {"evictions", residency->evictions},
+                         {"restores", residency->restores}};
+  }
   if (!figures.file.empty()) json["file"] = figures.file;
   return json;
 }
@@ -194,6 +199,10 @@ std::string ToTrace(const Report& report) {
                         {"name", name},
                         {"args", args}});
     };
+    if (!event.change) {
+      add("i", event.kind, {{"owner", event.owner}});
+      continue;
+    }
     held[event.owner][event.purpose] += event.change;
     add("i", event.change < 0 ? "release" : "allocate",
         {{"owner", event.owner},

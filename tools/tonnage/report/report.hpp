@@ -23,7 +23,7 @@ struct OutputSummary {
 struct Report : DeviceEstimate {
   bool estimated = false;
   bool has_unbounded_input = false;
-  std::vector<MemoryFigures> other_owners;  ///< the application and the shared weights
+  std::vector<MemoryFigures> other_owners;  ///< the application and the pools
   DeviceMemoryUsage usage;
   std::vector<OutputSummary> outputs;
 };

@@ -112,6 +112,22 @@ void PrintPlans(const Report& report) {
   }
 }
 
+void PrintResidency(const Report& report) {
+  const auto is_on_demand = [](const MemoryFigures& network) {
+    return network.residency.has_value();
+  };
+  if (report.estimated || std::ranges::none_of(report.networks, is_on_demand)) return;
+  Table table("llrrr", {"Residency", "now", "evictions", "restores", "needs"});
+  for (const MemoryFigures& network : report.networks) {
+    if (!network.residency) continue;
+    const auto [resident, evictions, restores] = *network.residency;
+    table.Add({network.name, resident ? "resident" : "evicted", std::to_string(evictions),
+               std::to_string(restores), FormatBytes(network.device_bytes)});
+  }
+  fmt::print("\n");
+  table.Print();
+}
+
 void PrintLayers(const MemoryEstimate& network) {
   const MemoryPlan& plan = network.plan;
   if (plan.layers.empty()) return;
@@ -160,6 +176,7 @@ void PrintTables(const Report& report, bool with_layers) {
   PrintByType(report);
   fmt::print("\n");
   PrintPlans(report);
+  PrintResidency(report);
   PrintBudgets(report);
   PrintUsage(report);
   if (!report.estimated) return;
