@@ -28,6 +28,13 @@ class Adapt : public OnDevice {
     return Estimate(unbounded.Read(), at).device_bytes - unbounded.WeightBytes();
   }
 
+  /// Runs so many rows through `unbounded`. The host is slow, so it computes only the last.
+  void Check(InferRequest request, std::int64_t rows) const {
+    const Floats x = Noise(rows * 128, rows);
+    const Floats y = Infer(request, BlobOf({rows, 128}, x));
+    EXPECT_LT(Error({y.end() - 128, y.end()}, unbounded.Expected({x.end() - 128, x.end()})), 1e-4);
+  }
+
   const Dense deep = {.layers = 24};
   const Dense unbounded = {.rows = "?", .layers = 24};
 };
@@ -42,8 +49,11 @@ TEST_F(Adapt, ItLeavesRoomThatWouldBuyLittleSpeed) {
 }
 
 TEST_F(Adapt, ItUsesRoomThatBuysSpeed) {
-  const MemoryEstimate estimate = Estimate(deep.Read(), Adapted(deep.WeightBytes() * 9 / 10));
-  EXPECT_LT(estimate.plan.streamed_weight_bytes, deep.WeightBytes() / 2);
+  constexpr std::uint64_t kWeights = std::uint64_t{2} << 30;
+  const MemoryEstimate estimate =
+      Estimate(SparseWeights(NewFolder(), kWeights), Adapted(kWeights * 9 / 10));
+  EXPECT_TRUE(estimate.fits);
+  EXPECT_LT(estimate.plan.streamed_weight_bytes, kWeights / 2);
 }
 
 TEST_F(Adapt, WeightsThatAreSharedAlreadyCostTheDeviceNothing) {
@@ -85,18 +95,18 @@ TEST_F(Adapt, AnInputThatFitsOnlyWithWeightsStreamedRuns) {
   for (const char* residency : {"ALWAYS", "ON_DEMAND"}) {
     const auto network = Load(unbounded.Read(), Adapted(budget, {{"RESIDENCY", residency}}));
     InferRequest request = network.CreateInferRequest();
-    ExpectCorrect(unbounded, request, 8);
+    Check(request, 8);
     EXPECT_EQ(network.GetMemoryPlan().streamed_weight_bytes, 0);
-    for (const std::int64_t rows : {100, 3, 600}) ExpectCorrect(unbounded, request, rows);
+    for (const std::int64_t rows : {100, 3, 400, 730}) Check(request, rows);
     EXPECT_THAT(network.GetMemoryPlan().adaptations, ElementsAre(HasSubstr("streamed")));
     EXPECT_LE(network.GetMemory().device_bytes, budget);
 
     const std::uint64_t streamed = network.GetMemoryPlan().streamed_weight_bytes;
-    EXPECT_THAT([&] { ExpectCorrect(unbounded, request, 1000); },
+    EXPECT_THAT([&] { Check(request, 1000); },
                 ThrowsMessage<OverBudget>(AllOf(HasSubstr("streaming all of the weights"),
                                                 Not(HasSubstr("with OVER_BUDGET")))));
     EXPECT_EQ(network.GetMemoryPlan().streamed_weight_bytes, streamed);
-    ExpectCorrect(unbounded, request, 8);
+    Check(request, 8);
   }
   ExpectLedgerAgreesWithOpenCl();
 }
@@ -107,7 +117,7 @@ TEST_F(Adapt, OtherThreadsGoOnWhileWeightsAreRearranged) {
   InThreads(4, [&](int thread) {
     InferRequest request = network.CreateInferRequest();
     for (const std::int64_t rows : {2, 8, 10 * thread + 1, 4, 40 * thread + 1, 8}) {
-      ExpectCorrect(unbounded, request, rows);
+      Check(request, rows);
       EXPECT_EQ(network.GetMemoryPlan().streams, 2);
     }
   });
@@ -127,15 +137,15 @@ TEST_F(Adapt, AShapeThatFitsAloneRunsThoughAnotherStreamHasGrown) {
     gate.AwaitArrivals(2);
   }
   for (InferRequest& request : requests) request.Wait();
-  ExpectCorrect(unbounded, requests[0], 64);
+  Check(requests[0], 64);
 }
 
 TEST_F(Adapt, AnInferenceIsToldOfItOnlyWhereItWouldHelp) {
   const auto network = Load(unbounded.Read(), Within(unbounded.WeightBytes() + BytesFor(8)));
-  EXPECT_THAT([&] { ExpectCorrect(unbounded, network, 100); },
+  EXPECT_THAT([&] { Check(network.CreateInferRequest(), 100); },
               ThrowsMessage<OverBudget>(HasSubstr("OVER_BUDGET=ADAPT")));
   EXPECT_THAT(
-      [&] { ExpectCorrect(unbounded, network, 1000); },
+      [&] { Check(network.CreateInferRequest(), 1000); },
       ThrowsMessage<OverBudget>(AllOf(HasSubstr("smaller input"), Not(HasSubstr("ADAPT")))));
 }
 

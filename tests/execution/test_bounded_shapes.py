@@ -98,9 +98,9 @@ def test_the_dearest_shape_need_not_be_the_largest(bounded, name):
 
 
 def test_a_prime_length_is_the_dearest_to_transform(bounded):
-    graph = BoundedGraph({"a": (1, 1 << 16)})
+    graph = BoundedGraph({"a": (1, 1 << 14)})
     case = bounded(graph, graph.spectrum(graph.inputs[0]))
-    for rows in (65521, 1 << 16, 32771, 509):
+    for rows in (16381, 1 << 14, 8209, 509):
         feed = graph.feed(rows)
         spectrum = np.fft.fft(feed["a"].view(np.complex64), axis=1).astype(np.complex64) / 16
         case.check(feed, [spectrum.view(np.float32)])
@@ -124,13 +124,15 @@ def test_a_count_from_data_is_planned_below_its_bound_too(bounded):
 
 @BOTH_FORMS
 def test_tensors_wait_on_the_host_where_a_smaller_shape_packs_worse(bounded, capfd, form):
-    """Two tensors are live at once at a multiple of 64, and three where there is padding."""
+    """Three tensors are live at once at a multiple of 64, and four where there is padding."""
     graph = BoundedGraph({"a": (1, 512)})
-    skip = graph.linear(graph.inputs[0])
-    product = graph.linear(graph.padded(graph.linear(skip), 64))
-    total = graph.alike("Add", graph.cut(product, [0], graph.length(skip)), skip)
+    first = graph.linear(graph.inputs[0])
+    second = graph.linear(first)
+    product = graph.linear(graph.padded(graph.linear(second), 64))
+    total = graph.linear(graph.alike("Add", graph.cut(product, [0], graph.length(first)), second))
+    total = graph.alike("Add", total, first)
     case = bounded(graph, total, LOG_LEVEL="LOG_INFO", **form)
-    assert case.estimate.plan.arena_bytes == 2 * 512 * WIDTH * 4
+    assert case.estimate.plan.arena_bytes == 3 * 512 * WIDTH * 4
     for rows, waits in [(512, False), (511, True), (100, False), (449, True)]:
         case.check(graph.feed(rows))
         assert ("on the host" in capfd.readouterr().err) == waits

@@ -76,5 +76,5 @@ def test_a_long_loop_leaves_few_of_its_stages_behind(growth):
         helper.make_node("Mul", ["scalar", "ones"], ["first"]),
         helper.make_node("Loop", ["n", "", "first"], ["last", "y"], body=body),
     ]
-    outcome, mebibytes = growth(nodes, "NONE", 300, 40_000, "RssAnon", ones=np.ones(4, np.float32))
-    assert outcome == "ran" and mebibytes < 48
+    outcome, mebibytes = growth(nodes, "NONE", 300, 30_000, "RssAnon", ones=np.ones(4, np.float32))
+    assert outcome == "ran" and mebibytes < 32

@@ -106,12 +106,11 @@ bool Network::CouldStreamMore(const StageNodePtr& node, std::uint64_t bytes) {
   return StreamToMakeRoom(plan_, node, bytes).has_value();
 }
 
-bool Network::StreamMore(const StageNodePtr& node, std::uint64_t bytes,
-                         std::uint64_t streamed_bytes) {
+bool Network::StreamMore(const StageNodePtr& node, std::uint64_t bytes, int seen) {
   const auto owned = rearranging_.Own();
-  if (plan_.streamed_weights.size > streamed_bytes) return true;
+  if (rearrangements_ != seen) return true;
   std::optional<NetworkPlan> other = StreamToMakeRoom(plan_, node, bytes);
-  if (!other || other->streamed_weights.size <= streamed_bytes) return false;
+  if (!other) return false;
   Unload();
   plan_.SwapWeights(*other);
   try {
@@ -120,7 +119,9 @@ bool Network::StreamMore(const StageNodePtr& node, std::uint64_t bytes,
     plan_.SwapWeights(*other);
     throw;
   }
-  plan_.settings.log.Info("'{}': {}", SourceModel().name, plan_.adaptations.back());
+  ++rearrangements_;
+  for (const std::string& adaptation : plan_.adaptations)
+    plan_.settings.log.Info("'{}': {}", SourceModel().name, adaptation);
   return true;
 }
 

@@ -52,8 +52,10 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   bool DropLeftovers(std::uint64_t bytes);
   bool CouldStreamMore(const StageNodePtr& node, std::uint64_t bytes);
   /// Waits for the running inferences, and loads the weights anew with `bytes` fewer on the device.
-  /// It is done already if more than `streamed_bytes` are streamed by then.
-  bool StreamMore(const StageNodePtr& node, std::uint64_t bytes, std::uint64_t streamed_bytes);
+  /// It is done already if another thread has done so since `rearrangements()` gave `seen`.
+  bool StreamMore(const StageNodePtr& node, std::uint64_t bytes, int seen);
+  /// For a caller that has a stream.
+  int rearrangements() const { return rearrangements_; }
 
   runtime::Engine& engine() const { return engine_; }
   const runtime::AccountPtr& account() const { return owner_.account; }
@@ -88,6 +90,7 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   NetworkPlan plan_;
   /// Owned for NetworkPlan::SwapWeights, and to load or unload.
   mutable RearrangementLock rearranging_;
+  int rearrangements_ = 0;
   const std::vector<TensorInfo> inputs_;
   const std::vector<TensorInfo> outputs_;
   const Owner owner_;

@@ -8,7 +8,7 @@ namespace tonnage::plugin {
 
 void Shortage::Enter(StageNodePtr node) {
   node_ = std::move(node);
-  streamed_bytes_ = network_.plan().streamed_weights.size;
+  rearrangements_ = network_.rearrangements();
 }
 
 bool Shortage::Relieve(OutOfMemory& error) {
@@ -21,7 +21,7 @@ bool Shortage::Relieve(OutOfMemory& error) {
   if (!std::exchange(dropped_leftovers_, true) && network_.DropLeftovers(shortfall)) return true;
 
   if (network_.plan().settings.adapt) {
-    if (network_.StreamMore(node, shortfall, streamed_bytes_)) return true;
+    if (network_.StreamMore(node, shortfall, rearrangements_)) return true;
     error.Advise(Remedy(error, false));
   } else {
     error.Advise(Remedy(error, network_.CouldStreamMore(node, shortfall)));

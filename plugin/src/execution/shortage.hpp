@@ -14,7 +14,7 @@ class Shortage {
 
   /// Whether the stream is to hold no more than each stage needs.
   bool keeps_scratch_lean() const { return is_lean_; }
-  /// Tells of the stage that is about to take memory, and of how the weights lie meanwhile.
+  /// Tells of the stage that is about to take memory.
   void Enter(StageNodePtr node);
 
   /// Whether to run the inference again. If not, it ends the error with what would help. Call it
@@ -26,7 +26,7 @@ class Shortage {
 
   Network& network_;
   StageNodePtr node_;
-  std::uint64_t streamed_bytes_ = 0;
+  int rearrangements_ = 0;
   bool is_lean_ = false;
   bool dropped_leftovers_ = false;
 };
