@@ -111,12 +111,16 @@ bool Network::StreamMore(const StageNodePtr& node, std::uint64_t bytes, int seen
   if (rearrangements_ != seen) return true;
   std::optional<NetworkPlan> other = StreamToMakeRoom(plan_, node, bytes);
   if (!other) return false;
+  const auto swap_weights = [&] {
+    const std::lock_guard lock(plan_mutex_);
+    plan_.SwapWeights(*other);
+  };
   Unload();
-  plan_.SwapWeights(*other);
+  swap_weights();
   try {
     Load({});
   } catch (...) {
-    plan_.SwapWeights(*other);
+    swap_weights();
     throw;
   }
   ++rearrangements_;
@@ -242,7 +246,7 @@ Parameter Network::GetMetric(const std::string& key) const {
   metrics["OPTIMAL_NUMBER_OF_INFER_REQUESTS"] = [&] { return plan_.settings.Requests(); };
   metrics["EXECUTION_DEVICES"] = [&] { return std::vector{engine_.info().id}; };
   metrics["GPU_MEMORY_ADAPTATIONS"] = [&] {
-    const auto held = rearranging_.Share();
+    const std::lock_guard lock(plan_mutex_);
     return plan_.adaptations;
   };
   metrics["GPU_RESIDENCY"] = [&] { return ResidencyMetric(); };
@@ -268,7 +272,7 @@ Parameter Network::GetConfig(const std::string& key) const {
 MemoryFigures Network::Memory() const { return engine_.ledger().Figures(account()); }
 
 MemoryPlan Network::Plan() const {
-  const auto held = rearranging_.Share();
+  const std::lock_guard lock(plan_mutex_);
   StageNodePtr node = plan_.LargestStage();
   const StageNodePtr late = stages_.Largest();
   if (!node || (late && ArenaBytes(late->stage) > ArenaBytes(node->stage))) node = late;

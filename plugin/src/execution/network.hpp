@@ -88,8 +88,10 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
 
   runtime::Engine& engine_;
   NetworkPlan plan_;
-  /// Owned for NetworkPlan::SwapWeights, and to load or unload.
-  mutable RearrangementLock rearranging_;
+  /// Owned to load or unload, and for NetworkPlan::SwapWeights.
+  RearrangementLock rearranging_;
+  /// Held for that too, so that a report of the plan waits for no inference.
+  mutable std::mutex plan_mutex_;
   int rearrangements_ = 0;
   const std::vector<TensorInfo> inputs_;
   const std::vector<TensorInfo> outputs_;

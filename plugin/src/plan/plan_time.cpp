@@ -28,7 +28,7 @@ Rates RatesOf(const runtime::DeviceInfo& device, ElementType precision, bool is_
   if (device.compute_capability >= 80 && precision != ElementType::f32)
     flops = device.compute_capability >= 90 ? 4e12 : 1e12;
   if (!device.is_discrete) return {std::min(units * flops, 2e12), 5e10, 8e9, 8e9, false};
-  Rates rates{units * flops, units * 2e10, 4e10, is_pinned ? 4e10 : 2e10, true};
+  Rates rates{units * flops, std::max(units * 2e10, 2e11), 4e10, is_pinned ? 4e10 : 2e10, true};
   rates.send_calls = 45e-6;
   return rates;
 }
