@@ -1,4 +1,4 @@
-"""What an inference may cost the host, where its sizes come from data. Each runs in a new process."""
+"""What an inference may cost the host, where its sizes come from data. Each has a new process."""
 
 import numpy as np
 import onnx
