@@ -29,11 +29,13 @@ std::string Obstacle(const runtime::DeviceInfo& device, const TileDemand& demand
   return {};
 }
 
-/// The tiles suit GPUs with 255 registers a work-item. Intel's have 128, of which a kernel with
-/// local memory needs most for operands, or loses half when the compiler takes 16 lanes.
+/// The tiles suit NVIDIA's registers. The limits for others come from scripts/test-offline. Intel
+/// has half as many, of which a kernel with local memory needs most for its operands.
 std::int64_t SpilledFloats(const runtime::DeviceInfo& device, const TileDemand& demand) {
-  if (device.vendor != runtime::Vendor::kIntel) return 0;
-  return std::max<std::int64_t>(0, demand.held_floats - (demand.local_memory ? 48 : 88));
+  std::int64_t most = demand.held_floats;
+  if (device.vendor == runtime::Vendor::kIntel) most = demand.local_memory ? 48 : 88;
+  if (device.vendor == runtime::Vendor::kAmd) most = 104;
+  return std::max<std::int64_t>(0, demand.held_floats - most);
 }
 
 /// The time of the busiest compute unit, which is bound by its throughput or by a step's latency.
