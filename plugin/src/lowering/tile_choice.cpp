@@ -33,7 +33,7 @@ std::string Obstacle(const runtime::DeviceInfo& device, const TileDemand& demand
 /// has half as many, of which a kernel with local memory needs most for its operands.
 std::int64_t SpilledFloats(const runtime::DeviceInfo& device, const TileDemand& demand) {
   std::int64_t most = demand.held_floats;
-  if (device.vendor == runtime::Vendor::kIntel) most = demand.local_memory ? 48 : 88;
+  if (device.vendor == runtime::Vendor::kIntel) most = demand.local_memory ? 48 : 72;
   if (device.vendor == runtime::Vendor::kAmd) most = 104;
   return std::max<std::int64_t>(0, demand.held_floats - most);
 }
