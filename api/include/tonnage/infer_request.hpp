@@ -99,6 +99,8 @@ class TONNAGE_API InferRequest {
   std::vector<ProfileInfo> GetProfile() const;
 
   std::vector<VariableState> QueryState();
+  /// Keeps the first so many tokens of the key-value cache. It needs MAX_CONTEXT.
+  void TrimState(std::int64_t tokens);
 
  private:
   IInferRequest& impl() const;

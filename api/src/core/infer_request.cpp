@@ -133,4 +133,6 @@ std::vector<VariableState> InferRequest::QueryState() {
   return states;
 }
 
+void InferRequest::TrimState(std::int64_t tokens) { impl().TrimState(tokens); }
+
 }  // namespace tonnage

@@ -30,6 +30,7 @@ class IInferRequest {
   virtual Blob::Ptr GetState(const std::string& name) = 0;
   /// Null resets it.
   virtual void SetState(const std::string& name, const Blob::CPtr& value) = 0;
+  virtual void TrimState(std::int64_t tokens) = 0;
 };
 
 /// What ExecutableNetwork is a handle to.
@@ -87,7 +88,7 @@ class IPlugin {
 
 /// What a plugin library offers. The first two members keep their place in every version.
 struct PluginTable {
-  static constexpr int kVersion = 2;
+  static constexpr int kVersion = 3;
 
   int version = kVersion;
   /// The release, and a hash of the sources of api/. Models cross the interface as C++ objects, so

@@ -197,4 +197,8 @@ void Request::SetState(const std::string& name, const Blob::CPtr& value) {
       nullptr, [&](runtime::Residency::Turn&) { tensors_.SetState(name, value); });
 }
 
+void Request::TrimState(std::int64_t /*tokens*/) {
+  throw InvalidArgument("Only a key-value cache can be trimmed: load the network with MAX_CONTEXT");
+}
+
 }  // namespace tonnage::plugin

@@ -34,6 +34,7 @@ class Request final : public IInferRequest {
   std::vector<std::string> StateNames() const override;
   Blob::Ptr GetState(const std::string& name) override;
   void SetState(const std::string& name, const Blob::CPtr& value) override;
+  void TrimState(std::int64_t tokens) override;
 
  private:
   using Callback = std::function<void(std::exception_ptr)>;

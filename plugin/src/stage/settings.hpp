@@ -35,6 +35,10 @@ struct Settings {
   std::uint64_t max_allocation = 0;
   std::map<std::string, Shape> data_shapes;
 
+  std::optional<std::int64_t> max_context;
+  std::optional<std::int64_t> prefill_chunk;
+  bool last_logits = false;
+
   bool on_demand = false;
   Priority priority = Priority::kMedium;
   std::optional<double> idle_seconds;

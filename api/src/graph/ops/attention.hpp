@@ -1,0 +1,52 @@
+#pragma once
+
+#include "graph/op.hpp"
+
+namespace tonnage::graph::ops {
+
+/// softmax(cap(scale * queries keys^T) + mask) values, as [batch, heads, tokens, value size]. A
+/// query that sees no key gives zeros. If keys and values have fewer heads than the queries,
+/// consecutive heads share one.
+///
+/// Without a cache, query t stands at key `offset + t`. With one, the new keys and values of row b
+/// are first written to it from `starts[b]` on, query t stands at key `starts[b] + t`, and no key
+/// past the last new one is read, nor its entry in the mask.
+struct Attention {
+  static constexpr std::string_view kName = "Attention";
+  static constexpr std::int64_t kMaxHeadSize = 256;
+
+  /// The node's inputs are those that it has, in this order.
+  enum Operand : std::uint8_t {
+    kQueries,     ///< [batch, heads, tokens, size]
+    kKeys,        ///< [batch or 1, key heads, keys, size]; with a cache, one key for each token
+    kValues,      ///< [batch or 1, key heads, keys, value size]
+    kMask,        ///< added; broadcasts to [batch, heads, tokens, keys or capacity]
+    kStarts,      ///< integers, [batch or 1]
+    kKeyCache,    ///< [batch or more, key heads, capacity, size], of any float type
+    kValueCache,  ///< [batch or more, key heads, capacity, value size]
+    kSourceRows,  ///< i32 [batch, capacity]: the row of the cache that holds each earlier key
+    kOperandCount,
+  };
+
+  enum class Cache : std::uint8_t {
+    kNone,
+    kCopied,   ///< outputs 1 and 2 are the caches with the new entries; the inputs stay as they were
+    kInPlace,  ///< the caches are inputs of the graph, and are written to
+  };
+
+  TensorTypes Infer(const TensorTypes& inputs) const;
+  std::string Attributes() const;
+  /// Which of the node's inputs it is, or -1.
+  int PositionOf(Operand operand) const;
+
+  float scale = 1;
+  float softcap = 0;  ///< if positive, cap(s) is softcap * tanh(s / softcap)
+  bool causal = false;
+  std::int64_t keys_before = -1;  ///< how many keys before its own a query sees; negative for all
+  std::int64_t offset = 0;
+  bool has_mask = false;
+  Cache cache = Cache::kNone;
+  bool has_source_rows = false;  ///< with kInPlace and one token only
+};
+
+}  // namespace tonnage::graph::ops
