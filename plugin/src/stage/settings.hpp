@@ -34,6 +34,7 @@ struct Settings {
   bool share_weights = false;
   std::uint64_t max_allocation = 0;
   std::map<std::string, Shape> data_shapes;
+  int plan_ahead = 0;  ///< how many shapes may be planned before an inference asks for them
 
   std::optional<std::int64_t> max_context;
   std::optional<std::int64_t> prefill_chunk;
