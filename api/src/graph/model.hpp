@@ -65,6 +65,10 @@ struct Port {
   std::string layout;                 ///< as TensorInfo's
 };
 
+struct Segment;
+struct TraceInputs;
+struct TraceLog;
+
 /// What a reader makes of a file, before shapes are known. Copies share the nodes, so changing a
 /// copy's ports, as reshape and addOutput do, is cheap.
 struct Model {
@@ -73,6 +77,8 @@ struct Model {
   std::vector<Port> inputs, outputs, variables;
   std::shared_ptr<const std::vector<SourceNode>> nodes;
   std::shared_ptr<const std::vector<SourceTensor>> tensors;
+  /// Takes the tracer's place, in a model whose graphs are derived from those of another.
+  std::function<Segment(const TraceInputs&, TraceLog*)> derive;
 };
 
 }  // namespace tonnage::graph

@@ -11,6 +11,7 @@ struct Binding {
     kPort,      ///< Model::inputs or Model::outputs
     kVariable,  ///< Model::variables: the old value as an input, the new one as an output
     kCarried,   ///< from the segment before, or for the one after; numbered from 0 on both sides
+    kCache,     ///< an input that is written in place: one of a decoder's key-value caches
   };
   Kind kind = Kind::kPort;
   int index = 0;

@@ -25,7 +25,10 @@ bool IsStatic(const graph::Port& port) { return port.shape && tonnage::IsStatic(
 
 StageCompiler::StageCompiler(std::shared_ptr<const graph::Model> model, runtime::DeviceInfo device,
                              const Settings& settings)
-    : model_(std::move(model)), device_(std::move(device)), options_(settings.compile) {
+    : source_(std::move(model)),
+      model_(source_),
+      device_(std::move(device)),
+      options_(settings.compile) {
   device_.max_allocation = settings.max_allocation;
   if (!settings.dump_directory.empty())
     dump_ = std::make_shared<Dump>(settings.dump_directory, *model_);

@@ -38,6 +38,8 @@ struct StageNode {
 
 using StageNodePtr = std::shared_ptr<const StageNode>;
 
+struct Decoder;
+
 /// Makes the nodes of one model's tree. Thread-safe, and pure but for DUMP_DIR.
 class StageCompiler {
  public:
@@ -67,12 +69,17 @@ class StageCompiler {
   void ConfineTo(std::optional<ArenaBlocks> arena) { confinement_ = std::move(arena); }
   void LimitGroups(int largest_group) { device_.max_work_group_size = largest_group; }
 
+  /// What is compiled: the source, as LOGITS and MAX_CONTEXT change it.
   const graph::Model& model() const { return *model_; }
+  const graph::Model& source() const { return *source_; }
+  /// Null without MAX_CONTEXT and PREFILL_CHUNK.
+  const Decoder* decoder() const { return decoder_.get(); }
   const std::shared_ptr<const graph::Model>& shared_model() const { return model_; }
   const runtime::DeviceInfo& device() const { return device_; }
 
  private:
-  std::shared_ptr<const graph::Model> model_;
+  std::shared_ptr<const graph::Model> source_, model_;
+  std::shared_ptr<const Decoder> decoder_;
   runtime::DeviceInfo device_;
   CompileOptions options_;
   std::optional<ArenaBlocks> confinement_;

@@ -174,6 +174,7 @@ Readback Walker::Describe(Value needed, int carried) const {
 }
 
 Segment Trace(const Model& model, const TraceInputs& inputs, TraceLog* log) {
+  if (model.derive) return model.derive(inputs, log);
   RequireSupportedOps(model);
   const auto is_dynamic = [](const Port& port) { return !port.shape || !IsStatic(*port.shape); };
   return Walker(std::make_shared<const TraceContext>(
