@@ -227,6 +227,15 @@ bool Constant::ReadsFile() const { return recipe_->reads_file; }
 
 int Constant::Cost() const { return recipe_->cost; }
 
+const Op* Constant::op() const { return recipe_->op ? &*recipe_->op : nullptr; }
+
+std::vector<Constant> Constant::Inputs() const {
+  std::vector<Constant> inputs;
+  inputs.reserve(recipe_->inputs.size());
+  for (const auto& input : recipe_->inputs) inputs.push_back(Constant(input));
+  return inputs;
+}
+
 std::vector<ByteRange> Constant::Pieces(std::uint64_t bytes) const {
   const std::uint64_t total = type().Bytes();
   // The largest whole sub-tensor that fits, since ragged ends cost extra boxes.

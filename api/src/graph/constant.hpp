@@ -47,6 +47,9 @@ class Constant {
   bool ReadsFile() const;
   /// How many ops and sources go into one element.
   int Cost() const;
+  /// The op that computes it from Inputs, or null if it is stored or generated.
+  const Op* op() const;
+  std::vector<Constant> Inputs() const;
 
   /// Cuts the dense row-major bytes into ranges that are cheap to Read, each of about `bytes`.
   std::vector<ByteRange> Pieces(std::uint64_t bytes) const;

@@ -13,6 +13,8 @@ struct ConvGeometry {
   Pair kernel, strides, dilations, pads_before, output;
 };
 
+struct WeightPacking;
+
 /// out[b, m, n] = epilogue(sum over k of a[b, m, k] * w[b, n, k]), with m, n and k all positive.
 ///
 /// In a convolution, m runs over (image, y, x), k over (ky, kx, channel) and b over groups. One
@@ -40,6 +42,8 @@ struct GemmProblem {
   /// If set, `w` is constant levels of 4 or 8 bits, and the batch is 1. This constant is
   /// [1, n, runs, 2]: a scale and a shift for each equal run of k. A convolution has one run.
   std::optional<Tensor> decompression;
+  /// If set, `w` gives only a shape, and this launches what puts the weights into workspace.
+  std::function<Tensor(const WeightPacking&)> widen;
 };
 
 /// Whether weights of n by k are so few that a tiled kernel would mostly multiply padding.

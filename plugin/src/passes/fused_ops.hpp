@@ -33,7 +33,8 @@ struct MappedSoftmax {
 /// A heavy op with an epilogue, whose operand 0 is the head's result. Its other operands are the
 /// node's inputs after the head's own.
 struct Fused {
-  enum class Role : std::uint8_t { kScalar, kColumn, kResidual };
+  /// A partner is a residual that the same launch computes, and so no input: see JoinedProduct.
+  enum class Role : std::uint8_t { kScalar, kColumn, kResidual, kPartner };
 
   static constexpr std::string_view kName = "Fused";
   static constexpr int kMaxColumnVectors = 3;
@@ -46,8 +47,11 @@ struct Fused {
   graph::TensorType result;  ///< the head's, or a reshape of it that keeps the columns
 };
 
-/// A MatMul or a Convolution whose weights, input 1, are levels of 4 or 8 bits. Input 2 is
-/// GemmProblem::decompression.
+/// A MatMul or a Convolution whose weights, input 1, are levels of 4 or 8 bits. Input 2 is a table
+/// [1, n, runs, 1 or 2], with an entry for each equal run of k. A weight is:
+/// - (level - zero) * scale, if an entry is a scale;
+/// - (level - whole number) * scale, if it is a scale and a whole number in f16;
+/// - level * scale + shift, if it is a scale and a shift in f32, as a convolution's always is.
 struct Compressed {
   static constexpr std::string_view kName = "Compressed";
   std::string Attributes() const { return Print(product); }
@@ -55,6 +59,7 @@ struct Compressed {
 
   graph::Op product;
   graph::TensorType result;
+  float zero = 0;
 };
 
 /// A depthwise convolution and a pointwise one, for CPUs. Inputs: the image, the weights of each,
