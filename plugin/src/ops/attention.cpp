@@ -1,10 +1,12 @@
 #include "ops/attention.hpp"
 
-#include "passes/fused_ops.hpp"
+#include "graph/ops/attention.hpp"
 #include "passes/precision_rule.hpp"
 
 namespace tonnage::plugin {
 namespace {
+
+using graph::ops::Attention;
 
 void LowerAttention(Lowering& lowering, const Attention& op) {
   const ElementType type = lowering.options().precision;

@@ -81,19 +81,4 @@ inline const graph::Op& HeadOf(const graph::Op& op) {
   return compressed ? compressed->product : op;
 }
 
-/// Inputs: queries, keys and values as [batch, heads, tokens, size], and an optional additive mask.
-struct Attention {
-  static constexpr std::string_view kName = "Attention";
-  static constexpr std::int64_t kMaxHeadSize = 256;
-  std::string Attributes() const { return "scale=" + std::to_string(scale); }
-
-  graph::TensorTypes Infer(const graph::TensorTypes& inputs) const {
-    graph::TensorType result = inputs[0];
-    result.shape.back() = inputs[2].shape.back();
-    return {result};
-  }
-
-  float scale = 1;
-};
-
 }  // namespace tonnage::plugin

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/ops/attention.hpp"
 #include "passes/fused_ops.hpp"
 #include "passes/patterns.hpp"
 
@@ -8,6 +9,7 @@ namespace tonnage::plugin {
 namespace {
 
 namespace ops = graph::ops;
+using ops::Attention;
 using enum Function;
 
 /// Added to any score, a value this low leaves no trace of it.
@@ -142,7 +144,8 @@ Value MatchAttention(Rewriter& rewriter, const Node& node) {
   if (const Value mask = AdditiveMask(rewriter, *scores)) inputs.push_back(mask);
   const Shape leading = BatchAndHeads(rewriter, queries);
   for (Value& input : inputs) input = WithRankFour(input, result.Rank(), leading);
-  return Reshape(Emit(Attention{static_cast<float>(scores->scale)}, inputs), result.shape);
+  const Attention op = {.scale = static_cast<float>(scores->scale), .has_mask = inputs.size() > 3};
+  return Reshape(Emit(op, inputs), result.shape);
 }
 
 }  // namespace tonnage::plugin

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "graph/ops/attention.hpp"
 #include "passes/fused_ops.hpp"
 #include "passes/passes.hpp"
 #include "passes/projection.hpp"
@@ -10,6 +11,7 @@ namespace tonnage::plugin {
 namespace {
 
 namespace ops = graph::ops;
+using ops::Attention;
 
 struct Group {
   std::vector<Projection> projections;

@@ -24,6 +24,10 @@ Optimised Optimise(graph::Graph graph, const runtime::DeviceInfo& device,
 /// convolutions in a form that the fast kernels take.
 graph::Graph RecognisePatterns(graph::Graph graph);
 
+/// The part of RecognisePatterns that makes Attention ops, and gives them their keys and values
+/// with no head repeated. It may run alone, and again.
+graph::Graph RecogniseAttention(graph::Graph graph);
+
 /// Folds the constant scales and shifts after a product or convolution into weights and one bias,
 /// unless `precision` could not hold the weights or the result.
 graph::Graph FoldScales(graph::Graph graph, ElementType precision);
@@ -33,6 +37,9 @@ graph::Graph MergeProjections(graph::Graph graph);
 
 /// Computes a mask once for all layers, and builds a concatenation on the one that it extends.
 graph::Graph ShareResults(graph::Graph graph);
+
+/// Has attention rotate its own queries and new keys, and drops the masks that are only causal.
+graph::Graph FoldIntoAttention(graph::Graph graph);
 
 /// Shortens each run of reshapes and transposes to one that needs a copy at most once.
 graph::Graph ComposeViews(graph::Graph graph);

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "graph/ops/attention.hpp"
 #include "passes/fused_ops.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewriter.hpp"
@@ -12,6 +13,7 @@ namespace tonnage::plugin {
 namespace {
 
 namespace ops = graph::ops;
+using ops::Attention;
 
 /// Says all there is to an op that a mask may be made with. Empty for any other.
 std::string Describe(const Node& node) {

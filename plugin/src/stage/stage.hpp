@@ -12,7 +12,7 @@ namespace tonnage::plugin {
 enum class Space : std::uint8_t {
   kWeight,  ///< Stage::weights
   kArena,   ///< Stage::arena_blocks
-  kInput,   ///< the graph's inputs: dense, and never written
+  kInput,   ///< the graph's inputs: dense, and never written, but for the caches of attention
   kOutput,  ///< the graph's outputs: dense, apart from all inputs, and read too once written
   kAlarm,   ///< one word of pinned host memory: see OverflowAlarm
 };
@@ -117,6 +117,8 @@ struct Stage {
   std::vector<graph::Constant> weights;  ///< in order of first use, with distinct keys
   graph::TensorTypes inputs, outputs;
   bool dynamic = false;  ///< stages for other shapes will follow
+  /// Pairs of an input and an output that may be one buffer, which is then updated in place.
+  std::vector<std::pair<int, int>> updates;
 
   Merging merging;
   std::optional<OverflowAlarm> alarm;  ///< absent if nothing is checked
