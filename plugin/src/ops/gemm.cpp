@@ -46,10 +46,14 @@ bool HasFastKernels(const Lowering& lowering) {
   return IsF32OrF16(declared) || declared == lowering.options().precision;
 }
 
-void LowerGemm(Lowering& lowering, GemmProblem problem) {
+void ChoosePrecision(const Lowering& lowering, GemmProblem& problem) {
   const bool is_exact = problem.out.type == ElementType::f32 && problem.k <= kMostCoordinates;
   problem.precision = is_exact ? ElementType::f32 : lowering.options().precision;
   if (problem.precision == ElementType::f16) BalanceWeights(problem);
+}
+
+void LowerGemm(Lowering& lowering, GemmProblem problem) {
+  ChoosePrecision(lowering, problem);
   GemmImplementation::LowerBest(lowering, problem);
 }
 

@@ -60,6 +60,9 @@ inline constexpr PrecisionRule kProductRule = {Yield::kProduct, Use::kMultiplied
 /// kernel, in their own type.
 bool HasFastKernels(const Lowering& lowering);
 
+/// Sets the precision, and moves weights that it could not hold into its range.
+void ChoosePrecision(const Lowering& lowering, GemmProblem& problem);
+
 /// Lowers it in the inference precision, on the best implementation.
 void LowerGemm(Lowering& lowering, GemmProblem problem);
 

@@ -28,9 +28,19 @@ graph::Graph RecognisePatterns(graph::Graph graph);
 /// with no head repeated. It may run alone, and again.
 graph::Graph RecogniseAttention(graph::Graph graph);
 
+/// Moves a slice that keeps few rows ahead of the products, norms and elementwise ops that feed
+/// only it.
+graph::Graph PruneRows(graph::Graph graph);
+
 /// Folds the constant scales and shifts after a product or convolution into weights and one bias,
 /// unless `precision` could not hold the weights or the result.
 graph::Graph FoldScales(graph::Graph graph, ElementType precision);
+
+/// Hands products, convolutions and lookups their weights of 4 or 8 bits as they are stored.
+graph::Graph KeepWeightsCompressed(graph::Graph graph);
+
+/// Has a lookup in a table of floats read the weights of the product that shares the table.
+graph::Graph TieTables(graph::Graph graph, const CompileOptions& options);
 
 /// Makes one product of the projections that share an input and feed attention.
 graph::Graph MergeProjections(graph::Graph graph);
@@ -51,12 +61,13 @@ graph::Graph SinkTransposes(graph::Graph graph);
 /// its Dequantize fit an epilogue.
 graph::Graph SkipByteRoundTrips(graph::Graph graph);
 
-/// Hands products and convolutions their weights of 4 or 8 bits as they are stored.
-graph::Graph KeepWeightsCompressed(graph::Graph graph);
-
 /// Turns elementwise ops into epilogues of heavy ops, and the rest into Maps. This and the
 /// later passes keep the values, so that their holdings still apply.
 graph::Graph FuseElementwise(graph::Graph graph, const Holdings& holdings, ElementType precision);
+
+/// Joins a product of few rows to the norm before it, and to the product that it gates.
+graph::Graph JoinProducts(graph::Graph graph, const runtime::DeviceInfo& device,
+                          const CompileOptions& options);
 
 /// For CPUs, on which each launch wakes the cores: joins a depthwise convolution to the pointwise
 /// one that reads it.
