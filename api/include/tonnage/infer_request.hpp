@@ -94,6 +94,10 @@ class TONNAGE_API InferRequest {
   /// This form is called only after a success.
   void SetCompletionCallback(std::function<void()> callback);
 
+  /// Called on the inference's thread as its tiles or partitions are run, with how many are done.
+  /// An inference that runs whole never calls it. Throwing abandons the inference.
+  void SetProgressCallback(std::function<void(std::uint64_t done, std::uint64_t total)> callback);
+
   /// Both need PERF_COUNT=YES. GetProfile is in the order of execution.
   std::map<std::string, ProfileInfo> GetPerformanceCounts() const;
   std::vector<ProfileInfo> GetProfile() const;

@@ -102,6 +102,24 @@ struct LayerMemory {
   std::uint64_t live_bytes = 0;  ///< arena bytes in use while it runs
 };
 
+/// How tiles divide one axis of a tensor.
+struct TiledAxis {
+  int axis = 0;
+  std::int64_t tiles = 1;
+  std::int64_t step = 0;  ///< from one tile to the next; the last takes what is left
+  std::int64_t halo = 0;  ///< the most that a tile adds to its share, on both sides together
+};
+
+/// Layers that run together, a tile at a time.
+struct TiledRegion {
+  std::string first_layer;
+  std::string last_layer;
+  std::vector<std::int64_t> shape;  ///< of the largest tensor that it reads, which `axes` are of
+  std::vector<TiledAxis> axes;      ///< empty if it runs whole
+  std::int64_t tiles = 1;
+  std::string ending;  ///< why it ends there, as the end of a sentence; empty for the last
+};
+
 /// How a network uses its memory.
 struct MemoryPlan {
   std::string precision;
@@ -119,6 +137,12 @@ struct MemoryPlan {
   std::int64_t launches = 0;  ///< fewer than the layers where some share one
   /// Where a slow reference kernel runs, or a fallback for one that did not build: a sentence each.
   std::vector<std::string> warnings;
+
+  /// The most runs that any layer is split into, over the batch and the image together.
+  std::int64_t tiles = 1;
+  std::vector<TiledRegion> regions;  ///< in order; empty unless an image or a volume is tiled
+  /// The most ordinary host memory in which tensors wait between regions, in one inference.
+  std::uint64_t between_regions_bytes = 0;
 };
 
 /// What a network would hold once loaded, with its requests created and run.

@@ -115,6 +115,10 @@ void InferRequest::SetCompletionCallback(std::function<void()> callback) {
   });
 }
 
+void InferRequest::SetProgressCallback(InferenceProgress callback) {
+  impl().SetProgress(std::move(callback));
+}
+
 std::vector<ProfileInfo> InferRequest::GetProfile() const { return impl().Profile(); }
 
 std::map<std::string, ProfileInfo> InferRequest::GetPerformanceCounts() const {

@@ -10,6 +10,8 @@ namespace tonnage {
 
 enum class Direction : std::uint8_t { kInput, kOutput };
 
+using InferenceProgress = std::function<void(std::uint64_t done, std::uint64_t total)>;
+
 /// What InferRequest is a handle to.
 class IInferRequest {
  public:
@@ -24,6 +26,7 @@ class IInferRequest {
   virtual StatusCode Wait(std::int64_t milliseconds) = 0;
   virtual void Cancel() = 0;
   virtual void SetCallback(std::function<void(std::exception_ptr)> callback) = 0;
+  virtual void SetProgress(InferenceProgress progress) = 0;
   virtual std::vector<ProfileInfo> Profile() const = 0;
 
   virtual std::vector<std::string> StateNames() const = 0;

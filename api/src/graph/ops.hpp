@@ -73,6 +73,7 @@ std::string_view NameOf(Function function);
 struct Elementwise {
   static constexpr std::string_view kName = "Elementwise";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
   std::string Attributes() const;
 
   Function function = Function::kConvert;
@@ -89,6 +90,7 @@ struct Reshape {
 struct Transpose {
   static constexpr std::string_view kName = "Transpose";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
   std::string Attributes() const;
 
   Axes order;
@@ -98,6 +100,7 @@ struct Transpose {
 struct Slice {
   static constexpr std::string_view kName = "Slice";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
   std::string Attributes() const;
 
   Shape starts, steps, shape;
@@ -107,6 +110,7 @@ struct Slice {
 struct Expand {
   static constexpr std::string_view kName = "Expand";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
 
   Shape shape;
 };
@@ -114,6 +118,7 @@ struct Expand {
 struct Concat {
   static constexpr std::string_view kName = "Concat";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
   std::string Attributes() const;
 
   int axis = 0;
@@ -125,6 +130,7 @@ enum class PadMode : std::uint8_t { kConstant, kEdge, kReflect, kSymmetric, kWra
 struct Pad {
   static constexpr std::string_view kName = "Pad";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
   std::string Attributes() const;
 
   Shape before, after;
@@ -144,6 +150,7 @@ struct Iota {
 struct Gather {
   static constexpr std::string_view kName = "Gather";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
   std::string Attributes() const;
 
   int axis = 0;
@@ -166,6 +173,7 @@ enum class Reduction : std::uint8_t {
 struct Reduce {
   static constexpr std::string_view kName = "Reduce";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
   std::string Attributes() const;
 
   Reduction reduction = Reduction::kSum;
@@ -175,6 +183,7 @@ struct Reduce {
 struct Softmax {
   static constexpr std::string_view kName = "Softmax";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
   std::string Attributes() const;
 
   int axis = 0;
@@ -186,6 +195,7 @@ struct Softmax {
 struct Normalize {
   static constexpr std::string_view kName = "Normalize";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
   std::string Attributes() const;
 
   int first_axis = 0;
@@ -197,6 +207,7 @@ struct Normalize {
 struct MatMul {
   static constexpr std::string_view kName = "MatMul";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
 };
 
 /// How a kernel slides, with an entry for each of one to three spatial axes.
@@ -208,6 +219,7 @@ struct Window {
 struct Convolution {
   static constexpr std::string_view kName = "Convolution";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
   std::string Attributes() const;
 
   Window window;
@@ -219,6 +231,7 @@ struct Convolution {
 struct TransposedConvolution {
   static constexpr std::string_view kName = "TransposedConvolution";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
   std::string Attributes() const;
 
   Window window;
@@ -236,6 +249,7 @@ enum class Pooling : std::uint8_t {
 struct Pool {
   static constexpr std::string_view kName = "Pool";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
   std::string Attributes() const;
 
   Pooling pooling = Pooling::kMax;

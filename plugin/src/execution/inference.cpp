@@ -271,7 +271,8 @@ class Inference {
 }  // namespace
 
 std::vector<ProfileInfo> RunInference(Network& network, RequestTensors& tensors,
-                                      const std::atomic<bool>& cancelled) {
+                                      const std::atomic<bool>& cancelled,
+                                      const InferenceProgress& /*progress*/) {
   ThrowIfCancelled(cancelled);
   std::vector<ProfileInfo> profile;
   for (Shortage shortage(network);;) {

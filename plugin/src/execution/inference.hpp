@@ -10,6 +10,7 @@ namespace tonnage::plugin {
 /// which is empty without PERF_COUNT. A failure leaves the variables and the figures as they were;
 /// if the driver refuses a larger arena, the network is left as after ReleaseMemory.
 std::vector<ProfileInfo> RunInference(Network& network, RequestTensors& tensors,
-                                      const std::atomic<bool>& cancelled);
+                                      const std::atomic<bool>& cancelled,
+                                      const InferenceProgress& progress);
 
 }  // namespace tonnage::plugin

@@ -79,7 +79,7 @@ void Request::Begin() {
 
 void Request::Run() noexcept {
   try {
-    profile_ = RunInference(*network_, tensors_, cancelled_);
+    profile_ = RunInference(*network_, tensors_, cancelled_, progress_);
   } catch (const std::bad_alloc&) {
     error_ =
         std::make_exception_ptr(OutOfMemory("The host ran out of memory during the inference"));
@@ -167,6 +167,11 @@ void Request::SetCallback(Callback callback) {
   auto replacement = callback ? std::make_shared<const Callback>(std::move(callback)) : nullptr;
   const std::lock_guard lock(mutex_);
   callback_.swap(replacement);
+}
+
+void Request::SetProgress(InferenceProgress progress) {
+  const auto lock = LockIdle();
+  progress_.swap(progress);
 }
 
 std::vector<ProfileInfo> Request::Profile() const {

@@ -29,6 +29,7 @@ class Request final : public IInferRequest {
   StatusCode Wait(std::int64_t milliseconds) override;
   void Cancel() override;
   void SetCallback(std::function<void(std::exception_ptr)> callback) override;
+  void SetProgress(InferenceProgress progress) override;
   std::vector<ProfileInfo> Profile() const override;
 
   std::vector<std::string> StateNames() const override;
@@ -50,6 +51,7 @@ class Request final : public IInferRequest {
 
   const std::shared_ptr<Network> network_;
   RequestTensors tensors_;
+  InferenceProgress progress_;
   std::atomic<bool> cancelled_ = false;
   // Only the running inference writes these three.
   OpenCalls::Call call_;

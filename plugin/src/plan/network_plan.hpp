@@ -21,6 +21,7 @@ struct Slot {
     kMergeState,  ///< Merging::state_bytes
     kStaging,     ///< pinned host memory that feeds a discrete GPU's inputs, outputs and window
     kAlarm,       ///< for Space::kAlarm, if requests have no pinned output to lend
+    kTile,        ///< the inputs and outputs of a tile; 0 and 1 in turn, if transfers overlap
   };
 
   Kind kind = Kind::kArena;
@@ -50,6 +51,8 @@ struct RequestPort {
   bool is_held = true;
 };
 
+struct Tiling;
+
 /// The choices that trade speed for memory.
 struct Arrangement {
   std::int64_t Partitions() const { return rows ? (batch + rows - 1) / rows : 1; }
@@ -59,6 +62,7 @@ struct Arrangement {
   std::int64_t rows = 0;
   Streaming streaming;
   bool merges_steps = true;
+  std::shared_ptr<const Tiling> tiling;  ///< null if the network runs whole
 };
 
 /// Everything that loading a network does, as plain data. An estimate reads the same plan.

@@ -213,8 +213,10 @@ class Rebatcher {
     if (const auto* reduce = op.As<ops::Reduce>()) return !std::ranges::count(reduce->axes, axis);
     if (const auto* softmax = op.As<ops::Softmax>()) return softmax->axis != axis;
     if (const auto* norm = op.As<ops::Normalize>()) return axis < norm->first_axis;
-    return axis == 0 && (op.As<ops::Convolution>() || op.As<ops::TransposedConvolution>() ||
-                         op.As<ops::Pool>() || op.KeepsRowsApart());
+    graph::TensorTypes types;
+    for (const ValueId input : node.inputs) types.push_back(old_.values[input].type);
+    const std::optional<graph::AxisRule> rule = axis == 0 ? op.Along(0, types) : std::nullopt;
+    return rule && !rule->footprint && rule->axes[0] == 0 && std::ranges::count(rule->axes, 0) == 1;
   }
 
   const graph::Graph& old_;

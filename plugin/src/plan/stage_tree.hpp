@@ -34,6 +34,8 @@ struct StageNode {
   /// find weights and kernels, nor for an input with no bound.
   bool reserves_memory = true;
   Parking parking;
+  /// For a tile, whose inputs and outputs all lie in one buffer: how many such buffers take turns.
+  int tile_buffers = 0;
 };
 
 using StageNodePtr = std::shared_ptr<const StageNode>;

@@ -49,6 +49,7 @@ struct Attention {
   };
 
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
   std::string Attributes() const;
   /// Which of the node's inputs it is, or -1.
   int PositionOf(Operand operand) const;

@@ -8,7 +8,7 @@ namespace tonnage::graph::ops {
 /// The same bits as another type of the same width.
 struct BitCast {
   static constexpr std::string_view kName = "BitCast";
-  bool KeepsRowsApart() const { return true; }
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
 
   TensorTypes Infer(const TensorTypes& inputs) const {
     const ElementType from = inputs.at(0).type;

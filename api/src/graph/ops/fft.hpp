@@ -10,7 +10,7 @@ namespace tonnage::graph::ops {
 struct Fft {
   static constexpr std::string_view kName = "Fft";
   TensorTypes Infer(const TensorTypes& inputs) const;
-  bool KeepsRowsApart() const { return axis != 0; }
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
 
   int axis = 0;
   bool inverse = false;

@@ -10,6 +10,7 @@ namespace tonnage::graph::ops {
 struct GatherElements {
   static constexpr std::string_view kName = "GatherElements";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
 
   int axis = 0;
 };
@@ -31,7 +32,7 @@ struct Scatter {
 struct TopK {
   static constexpr std::string_view kName = "TopK";
   TensorTypes Infer(const TensorTypes& inputs) const;
-  bool KeepsRowsApart() const { return batched; }
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
 
   std::int64_t k = 0;
   bool largest = true;
@@ -43,7 +44,7 @@ struct TopK {
 struct Accumulate {
   static constexpr std::string_view kName = "Accumulate";
   TensorTypes Infer(const TensorTypes& inputs) const;
-  bool KeepsRowsApart() const { return axis != 0; }
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
 
   int axis = 0;
   bool product = false;

@@ -15,14 +15,18 @@ struct ResizedAxis {
   double origin = 0;
   double step = 1;
   double stretch = 1;  ///< widens the filter, to antialias; at least 1
+  /// If not negative, the origin is this element of the op's second input, in fixed point.
+  int origin_index = -1;
 };
 
 /// Resamples one or two axes, which are sorted. Beyond the edges, the edge repeats.
 struct Resize {
   static constexpr std::string_view kName = "Resize";
+  /// Coordinates are fixed-point numbers with this many bits of fraction.
+  static constexpr int kFractionBits = 36;
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
   Resize Permuted(const Axes& order) const;
-  bool KeepsRowsApart() const { return axes[0].axis != 0; }
 
   std::vector<ResizedAxis> axes;
   Filter filter = Filter::kNearest;
@@ -37,6 +41,7 @@ enum class Border : std::uint8_t { kZeros, kEdge, kReflect };
 struct GridSample {
   static constexpr std::string_view kName = "GridSample";
   TensorTypes Infer(const TensorTypes& inputs) const;
+  std::optional<AxisRule> Along(int along, const TensorTypes& inputs) const;
 
   Filter filter = Filter::kLinear;
   Border border = Border::kZeros;
