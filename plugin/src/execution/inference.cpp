@@ -87,8 +87,9 @@ class Inference {
   void RunStages(PortTransfers& ports) {
     graph::TraceInputs inputs{ports.InputShapes()};
     for (const auto& variable : tensors_.variables) inputs.variables.push_back(variable.shape);
-    Enter(StageCompiler::RootKey(inputs),
-          [&](const StageCompiler& compiler) { return compiler.Root(inputs); });
+    Enter(
+        StageCompiler::RootKey(inputs),
+        [&](const StageCompiler& compiler) { return compiler.Root(inputs); }, &inputs);
     RunStage(ports);
     while (stage_->node->next) {
       previous_ = stage_->node;
@@ -100,14 +101,16 @@ class Inference {
   }
 
   template <class Compile>
-  void Enter(const std::string& key, const Compile& compile) {
+  void Enter(const std::string& key, const Compile& compile,
+             const graph::TraceInputs* shapes = nullptr) {
     stage_ = network_.stages().Find(key);
     if (stage_) return MakeRoom(stage_->node, stage_->scratch);
     // The budget has its say before kernels are built, or tables computed on the host.
-    stage_ = network_.LoadLateStage(stream_.scratch, compile, [&](const StageNodePtr& node) {
+    const auto make_room = [&](const StageNodePtr& node) {
       const NetworkPlan& plan = network_.plan();
       MakeRoom(node, plan.ScratchFor(*node, plan.ScheduleFor(node->stage)));
-    });
+    };
+    stage_ = network_.LoadLateStage(stream_.scratch, compile, make_room, shapes);
     // The cache would keep new weights, and report a larger arena, even if this inference failed.
     if (!stage_->has_late_weights && !scratch_before_) return network_.stages().Keep(stage_);
     if (to_keep_.size() == kMostStagesToKeep) to_keep_.pop_back();

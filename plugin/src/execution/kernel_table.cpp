@@ -94,6 +94,23 @@ void KernelTable::Build(const std::vector<const Stage*>& stages, const ProgressC
   });
 }
 
+bool KernelTable::Knows(const Stage& stage) const {
+  const bool merges = plan_.arrangement.merges_steps && stage.merging.program;
+  const std::vector<std::size_t> lone = LoneLaunches(stage, MergedProgram(stage) != nullptr);
+  const std::lock_guard lock(mutex_);
+  if (merges && !programs_.contains(stage.merging.program->hash)) return false;
+  return std::ranges::all_of(lone, [&](std::size_t step) {
+    const auto* launch = &std::get<Launch>(stage.steps[step].action);
+    auto built = programs_.find(launch->program->hash);
+    while (built != programs_.end() && !built->second && launch->fallback) {
+      launch = launch->fallback.get();
+      built = programs_.find(launch->program->hash);
+    }
+    return built != programs_.end() && built->second &&
+           (!HasGroupLimit(*launch) || largest_groups_.contains({built->first, launch->entry}));
+  });
+}
+
 runtime::ProgramPtr KernelTable::MergedProgram(const Stage& stage) const {
   if (!stage.merging.program) return nullptr;
   const std::lock_guard lock(mutex_);
@@ -143,14 +160,17 @@ std::size_t KernelTable::LargestGroup(const ReadyLaunch& ready) {
   return largest_groups_[key] = std::max<std::size_t>(largest, 1);
 }
 
-void KernelTable::CheckGroups(const std::vector<ReadyLaunch>& launches) {
+bool KernelTable::HasGroupLimit(const Launch& launch) const {
   // NVIDIA's driver answers 256 for kernels that it runs with more.
-  if (engine_.info().compute_capability) return;
+  return !engine_.info().compute_capability &&
+         launch.local[0] * launch.local[1] * launch.local[2] > 1;
+}
+
+void KernelTable::CheckGroups(const std::vector<ReadyLaunch>& launches) {
   std::optional<GroupTooLarge> worst;
   for (const ReadyLaunch& ready : launches) {
-    if (!ready.launch) continue;
+    if (!ready.launch || !HasGroupLimit(*ready.launch)) continue;
     const auto [x, y, z] = ready.launch->local;
-    if (x * y * z == 1) continue;
     const std::size_t largest = LargestGroup(ready);
     const auto power_of_two = static_cast<int>(std::bit_floor(largest));
     if (x * y * z <= largest || (worst && worst->largest_group <= power_of_two)) continue;

@@ -31,6 +31,8 @@ class KernelTable {
 
   /// Builds the stages' programs in parallel.
   void Build(const std::vector<const Stage*>& stages, const ProgressCallback& callback);
+  /// Whether Prepare would need nothing from the driver for this stage.
+  bool Knows(const Stage& stage) const;
   /// One entry a step. Throws GroupTooLarge.
   std::vector<ReadyLaunch> Prepare(const Stage& stage);
   /// Null if the stage runs step by step, as it does where the program does not build.
@@ -47,6 +49,7 @@ class KernelTable {
     return Get(*launch.program, launch.entry, launch.fallback_kernel);
   }
 
+  bool HasGroupLimit(const Launch& launch) const;
   std::size_t LargestGroup(const ReadyLaunch& ready);
   void CheckGroups(const std::vector<ReadyLaunch>& launches);
 

@@ -29,6 +29,26 @@ std::vector<std::uint64_t> WeightsNeeded(const LoadedStage& loaded) {
   return needed;
 }
 
+std::uint64_t ArenaCapacity(const ScratchLayout& scratch) {
+  const auto arena = scratch.find({Slot::Kind::kArena, 0});
+  return arena == scratch.end() ? 0 : arena->second.size();
+}
+
+/// Whether a stage that was planned ahead would grow an arena that planning it now might fit.
+bool MightPackTighter(const Stage& stage, const ScratchLayout& scratch) {
+  const std::uint64_t capacity = ArenaCapacity(scratch);
+  return stage.arena_lower_bound <= capacity && capacity < ArenaBytes(stage);
+}
+
+/// A dump shows the stages that ran, and no others.
+bool PlansAhead(const NetworkPlan& plan) {
+  const graph::Model& model = plan.compiler.model();
+  const auto is_static = [](const graph::Port& port) { return IsStatic(port); };
+  return plan.settings.plan_ahead && plan.settings.dump_directory.empty() &&
+         !(std::ranges::all_of(model.inputs, is_static) &&
+           std::ranges::all_of(model.variables, is_static));
+}
+
 }  // namespace
 
 Network::Network(runtime::Engine& engine, NetworkPlan plan, const ProgressCallback& progress)
@@ -48,6 +68,8 @@ Network::Network(runtime::Engine& engine, NetworkPlan plan, const ProgressCallba
   WarnOfSmallGroups(plan_.device().max_work_group_size);
 
   const Log& log = plan_.settings.log;
+  if (const std::size_t shapes = foresight_ ? foresight_->AwaitBriefly() : 0)
+    log.Info("'{}' has {} shapes planned ahead", SourceModel().name, shapes);
   log.Info("'{}' is loaded on {} in {}, and needs {}", SourceModel().name, engine.info().id,
            ToString(plan_.settings.compile.precision), FormatBytes(plan_.DeviceBytes()));
   for (const std::string& adaptation : plan_.adaptations)
@@ -69,12 +91,16 @@ void Network::Load(const ProgressCallback& progress) try {
   streams_.emplace(engine_, account(), plan_).Load(loaded, reservation);
   if (plan_.settings.on_demand) StartTenancy();
   engine_.ledger().SetQueueBytes(account(), plan_.QueueBytes());
+  if (PlansAhead(plan_))
+    foresight_.emplace(SourceModel(), plan_.settings.plan_ahead,
+                       std::bind_front(&Network::Foresee, this));
 } catch (...) {
   Unload();
   throw;
 }
 
 void Network::Unload() {
+  foresight_.reset();
   tenancy_.reset();
   streams_.reset();
   stages_.Clear();
@@ -162,37 +188,69 @@ void Network::WarnOfSmallGroups(int largest_group) {
                             engine_.info().id, largest_group));
 }
 
+StageCompiler Network::LateCompiler(const ScratchLayout& scratch) const {
+  return plan_.compiler.AfterLoading(weights_->keys(), ArenaCapacity(scratch));
+}
+
+ForeseenStage Network::Foresee(const graph::TraceInputs& shapes) {
+  if (stages_.Holds(StageCompiler::RootKey(shapes))) return {};
+  auto node = std::make_shared<const StageNode>(LateCompiler(plan_.scratch).Root(shapes));
+  const auto is_loaded = [&](const graph::Constant& weight) {
+    return weights_->keys().contains(weight.Key());
+  };
+  const bool is_free = HostBytes(node->stage) <= kMostStageBytes / 8 &&
+                       std::ranges::all_of(node->stage.weights, is_loaded) &&
+                       kernels_.Knows(node->stage);
+  return {node, is_free ? Assemble(node) : nullptr};
+}
+
 LoadedStagePtr Network::LoadLateStage(const Scratch& scratch,
                                       const std::function<StageNode(const StageCompiler&)>& compile,
-                                      const std::function<void(const StageNodePtr&)>& make_room) {
-  const auto arena = scratch.layout().find({Slot::Kind::kArena, 0});
-  StageCompiler compiler = plan_.compiler.AfterLoading(
-      weights_->keys(), arena == scratch.layout().end() ? 0 : arena->second.size());
-  return WithinGroupLimits(compiler.device().max_work_group_size, [&](int largest_group) {
-    compiler.LimitGroups(largest_group);
-    const auto node = std::make_shared<const StageNode>(compile(compiler));
+                                      const std::function<void(const StageNodePtr&)>& make_room,
+                                      const graph::TraceInputs* shapes) {
+  ForeseenStage foreseen = shapes && foresight_ ? foresight_->Take(*shapes) : ForeseenStage();
+  if (foreseen.node && MightPackTighter(foreseen.node->stage, scratch.layout())) foreseen = {};
+  return WithinGroupLimits(plan_.device().max_work_group_size, [&](int largest_group) {
+    auto [node, stage] = std::exchange(foreseen, {});
+    if (node) {
+      plan_.settings.log.Debug("'{}' has planned this shape ahead", SourceModel().name);
+    } else {
+      StageCompiler compiler = LateCompiler(scratch.layout());
+      compiler.LimitGroups(largest_group);
+      node = std::make_shared<const StageNode>(compile(compiler));
+    }
     make_room(node);
     if (node->parking.host_bytes) {
       plan_.settings.log.Info(
           "'{}' stays within its estimate at this shape by keeping {} on the host",
           SourceModel().name, FormatBytes(node->parking.host_bytes));
     }
-    LoadedStagePtr stage = LoadStage(node);
+    if (stage) Announce(*node);
+    if (!stage) stage = LoadStage(node);
     WarnOfSmallGroups(largest_group);
     return stage;
   });
 }
 
 LoadedStagePtr Network::LoadStage(StageNodePtr node) {
+  kernels_.Build({&node->stage}, {});
+  LoadedStagePtr loaded = Assemble(std::move(node));
+  Announce(*loaded->node);
+  return loaded;
+}
+
+void Network::Announce(const StageNode& node) {
+  for (const auto& [kernel, sentence] : SlowKernels(node.stage)) warnings_.Add(kernel, sentence);
+  plan_.settings.log.Debug("'{}' has a stage of {} steps, with an arena of {}", SourceModel().name,
+                           node.stage.steps.size(), FormatBytes(ArenaBytes(node.stage)));
+}
+
+LoadedStagePtr Network::Assemble(StageNodePtr node) {
   auto loaded = std::make_shared<LoadedStage>();
   loaded->node = std::move(node);
   const Stage& stage = loaded->node->stage;
-  kernels_.Build({&stage}, {});
   loaded->launches = kernels_.Prepare(stage);
   loaded->merged_program = kernels_.MergedProgram(stage);
-  for (const auto& [kernel, sentence] : SlowKernels(stage)) warnings_.Add(kernel, sentence);
-  plan_.settings.log.Debug("'{}' has a stage of {} steps, with an arena of {}", SourceModel().name,
-                           stage.steps.size(), FormatBytes(ArenaBytes(stage)));
   loaded->uploads.resize(stage.steps.size());
   for (std::size_t i = 0; i < stage.steps.size(); ++i) {
     const auto* upload = std::get_if<Upload>(&stage.steps[i].action);

@@ -4,6 +4,7 @@
 
 #include "core/plugin.hpp"
 #include "execution/dispatcher.hpp"
+#include "execution/foresight.hpp"
 #include "execution/open_calls.hpp"
 #include "execution/rearrangement_lock.hpp"
 #include "execution/tenancy.hpp"
@@ -42,10 +43,11 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   void WithStream(const std::function<void(StreamPool::Lease&)>& work,
                   const std::atomic<bool>* cancelled = nullptr);
   /// Compiles a stage that the load did not foresee, has `make_room` for it, and loads it. It does
-  /// not enter the cache.
+  /// not enter the cache. A first stage gives its `shapes`, since it may have been planned ahead.
   LoadedStagePtr LoadLateStage(const Scratch& scratch,
                                const std::function<StageNode(const StageCompiler&)>& compile,
-                               const std::function<void(const StageNodePtr&)>& make_room);
+                               const std::function<void(const StageNodePtr&)>& make_room,
+                               const graph::TraceInputs* shapes = nullptr);
 
   /// These three are for a caller that has no stream. The first frees what earlier shapes left in
   /// idle streams and cached stages, if that comes to `bytes`.
@@ -84,6 +86,12 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
 
   /// Builds a stage's programs and finds or uploads its weights.
   LoadedStagePtr LoadStage(StageNodePtr node);
+  /// The same, once its programs are built.
+  LoadedStagePtr Assemble(StageNodePtr node);
+  /// Tells the log and the plan's warnings of a stage that is to run.
+  void Announce(const StageNode& node);
+  StageCompiler LateCompiler(const ScratchLayout& scratch) const;
+  ForeseenStage Foresee(const graph::TraceInputs& shapes);
   void WarnOfSmallGroups(int largest_group);
 
   runtime::Engine& engine_;
@@ -101,7 +109,8 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   KernelTable kernels_;
   StageCache stages_;
   std::optional<StreamPool> streams_;
-  std::optional<Tenancy> tenancy_;  // under RESIDENCY=ON_DEMAND
+  std::optional<Tenancy> tenancy_;      // under RESIDENCY=ON_DEMAND
+  std::optional<Foresight> foresight_;  // under PLAN_AHEAD; it uses all of the above
   Dispatcher dispatcher_;
   OpenCalls calls_;
   std::mutex requests_mutex_;

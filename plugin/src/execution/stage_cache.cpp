@@ -7,30 +7,32 @@ namespace tonnage::plugin {
 namespace {
 
 constexpr std::size_t kMaxStages = 1024;
-constexpr std::uint64_t kMaxHostBytes = std::uint64_t{96} << 20;
-
-/// About how much of the heap a stage takes.
-std::uint64_t HostBytes(const LoadedStage& stage) {
-  constexpr std::uint64_t kBytesPerStep = 1536;
-  std::uint64_t bytes = stage.launches.size() * kBytesPerStep;
-  for (const Bytes& upload : stage.uploads) bytes += upload.size();
-  return bytes;
-}
 
 }  // namespace
+
+std::uint64_t HostBytes(const Stage& stage) {
+  constexpr std::uint64_t kBytesPerStep = 1536;
+  std::uint64_t bytes = stage.steps.size() * kBytesPerStep;
+  for (const Step& step : stage.steps) {
+    if (const auto* upload = std::get_if<Upload>(&step.action))
+      bytes += upload->contents.type().Bytes();
+  }
+  return bytes;
+}
 
 void StageCache::Pin(const LoadedStagePtr& stage) { pinned_.try_emplace(stage->node->key, stage); }
 
 void StageCache::Keep(const LoadedStagePtr& stage) {
+  const std::uint64_t bytes = HostBytes(stage->node->stage);
   const std::lock_guard lock(mutex_);
   if (!largest_ || ArenaBytes(stage->node->stage) > ArenaBytes(largest_->stage))
     largest_ = stage->node;
-  if (index_.contains(stage->node->key) || HostBytes(*stage) > kMaxHostBytes) return;
+  if (index_.contains(stage->node->key) || bytes > kMostStageBytes) return;
   recent_.push_front(stage);
   index_[stage->node->key] = recent_.begin();
-  host_bytes_ += HostBytes(*stage);
-  while (recent_.size() > kMaxStages || host_bytes_ > kMaxHostBytes) {
-    host_bytes_ -= HostBytes(*recent_.back());
+  host_bytes_ += bytes;
+  while (recent_.size() > kMaxStages || host_bytes_ > kMostStageBytes) {
+    host_bytes_ -= HostBytes(recent_.back()->node->stage);
     index_.erase(recent_.back()->node->key);
     recent_.pop_back();
   }
@@ -45,11 +47,16 @@ LoadedStagePtr StageCache::Find(const std::string& key) {
   return recent_.front();
 }
 
+bool StageCache::Holds(const std::string& key) const {
+  const std::lock_guard lock(mutex_);
+  return pinned_.contains(key) || index_.contains(key);
+}
+
 void StageCache::DropLateWeights() {
   const std::lock_guard lock(mutex_);
   recent_.remove_if([&](const LoadedStagePtr& stage) {
     if (!stage->has_late_weights) return false;
-    host_bytes_ -= HostBytes(*stage);
+    host_bytes_ -= HostBytes(stage->node->stage);
     index_.erase(stage->node->key);
     return true;
   });

@@ -28,6 +28,11 @@ struct LoadedStage {
 
 using LoadedStagePtr = std::shared_ptr<const LoadedStage>;
 
+/// About how much of the heap a stage takes, once it is loaded.
+std::uint64_t HostBytes(const Stage& stage);
+/// The most of that for a network's recent stages, and again for those that it plans ahead.
+inline constexpr std::uint64_t kMostStageBytes = std::uint64_t{96} << 20;
+
 /// A network's stages by key: those of the load for good, and the most recently used of the rest.
 /// Thread-safe.
 class StageCache {
@@ -37,6 +42,8 @@ class StageCache {
   void Keep(const LoadedStagePtr& stage);
   /// Null if it is not held.
   LoadedStagePtr Find(const std::string& key);
+  /// It does not count as a use.
+  bool Holds(const std::string& key) const;
   /// Forgets the stages that hold weights of their own.
   void DropLateWeights();
   /// The bytes of the blocks that those stages hold.

@@ -19,6 +19,7 @@ namespace {
 constexpr int kMaxStreams = 64;
 constexpr int kMaxRequests = 4096;
 constexpr int kThroughputStreams = 2;
+constexpr int kShapesToPlanAhead = 512;
 
 /// One entry of a config, being read.
 struct Entry {
@@ -194,6 +195,11 @@ const Key kKeys[] = {
     {"MAX_ALLOCATION", ParseMaxAllocation, "",
      [](const Settings& s) { return Spell(s.max_allocation); }},
     {"DATA_SHAPE", ParseDataShapes, ""},
+    {"PLAN_AHEAD",
+     [](Settings& s, const Entry& e) {
+       s.plan_ahead = static_cast<int>(e.Number(e.value, 65536, "a number of shapes, 0 to 65536"));
+     },
+     "", [](const Settings& s) { return std::to_string(s.plan_ahead); }},
     {"DEVICE_PROFILE", ReadApart, ""},
     {"ENABLE_FUSION", [](Settings& s, const Entry& e) { s.compile.fuse = e.Flag(); }, "YES"},
     {"ENABLE_MEMORY_REUSE", [](Settings& s, const Entry& e) { s.compile.reuse_memory = e.Flag(); },
@@ -240,6 +246,8 @@ Settings ParseSettings(const Config& config, const runtime::DeviceInfo& device) 
   settings.compile.precision = device.gains_from_f16 ? ElementType::f16 : ElementType::f32;
   settings.cache_directory = DiskCache::DefaultDirectory();
   settings.max_allocation = device.max_allocation;
+  // Other devices would lose the cores or the memory that it takes.
+  settings.plan_ahead = device.is_discrete ? kShapesToPlanAhead : 0;
   for (const Key& key : kKeys) {
     const auto found = settings.given.find(std::string(key.name));
     if (found != settings.given.end()) key.parse(settings, {found->first, found->second, device});
