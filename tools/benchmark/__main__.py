@@ -2,6 +2,7 @@
 
 python -m tools.benchmark -d GPU --chart speed.svg
 python -m tools.benchmark -d CPU --networks resnet50 googlenet
+python -m tools.benchmark -d GPU --networks --extras decoding lengths --compiled
 """
 
 from __future__ import annotations
@@ -12,14 +13,15 @@ import os
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from . import models, peers, processes, python_calls, report
+from . import decoding, lengths, models, peers, processes, python_calls, report, torch_decoder
 from .cases import NETWORKS, PRODUCT_ROWS, PRODUCTS, UNTUNED_NETWORKS, Case
 from .command import BenchmarkError, Tonnage
 
-EXTRAS = ["products", "families", "start", "adapt", "numpy"]
+EXTRAS = ["products", "families", "start", "adapt", "numpy", "decoding", "lengths"]
 # What f16 runs on without chains, without Hopper's instructions, and without any tensor cores.
 FAMILIES = {
     "unchained": "ENABLE_CHAINS=NO",
@@ -38,10 +40,12 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("-d", "--device", default="AUTO", help="GPU (beside PyTorch on CUDA), CPU or AUTO")
-    add("--networks", nargs="+", default=NETWORKS, choices=NETWORKS + UNTUNED_NETWORKS)
+    add("--networks", nargs="*", default=NETWORKS, choices=NETWORKS + UNTUNED_NETWORKS)
     add("--batches", nargs="+", type=int, help="default: 1 and 32 on a GPU, 1 on a CPU")
     add("--precisions", nargs="+", choices=["f16", "f32"], help="default: both, or f32 on a CPU")
     add("--extras", nargs="*", choices=EXTRAS, help="default: all on a GPU, start on a CPU")
+    add("--compiled", action="store_true", help="time decoding on a GPU beside compiled PyTorch")
+    add("--exports", type=Path, help="for decoding on a CPU: what tools/export_decoders.py filled")
     add("-c", "--config", action="append", default=[], metavar="KEY=VALUE", help="for Tonnage")
     add("--seconds", type=float, default=2.0, help="to time each figure for (default 2)")
     add("--jobs", type=int, default=max(1, (os.cpu_count() or 1) // 2), help="to prepare at once")
@@ -69,6 +73,16 @@ class Benchmark:
         extras = options.extras
         if extras is None:
             extras = EXTRAS if self.on_gpu else ["start"]
+        self.extras, self.root, self.precision = extras, root, precisions[0]
+        self.compiled: bool = options.compiled
+        self.exports: Path = options.exports
+        if "decoding" in extras and not self.on_gpu:
+            for name in decoding.EXPORTS:
+                if not self.exports or not (self.exports / name).is_dir():
+                    raise BenchmarkError(
+                        f"decoding on a CPU needs the export {name}. Run "
+                        "`python tools/export_decoders.py FOLDER`, and give --exports FOLDER."
+                    )
 
         self.cases = [
             Case(network, batch, precision, root)
@@ -96,7 +110,52 @@ class Benchmark:
         """Adds each figure as it comes, so that a failure loses none of the earlier ones."""
         results |= {"version": RESULTS_VERSION, "device": self.device["name"]}
         results |= {"driver": self.device["driver"], "rows": [], "start": None, "adapt": []}
+        results["ceilings"] = processes.run_each(peers.ceilings, [(self.on_gpu,)], 1)[0]
+        self.time_networks(results)
+        if "decoding" in self.extras:
+            rows = results.setdefault("decoding", [])
+            (self.time_generated_decoders if self.on_gpu else self.time_exported_decoders)(rows)
+        if "lengths" in self.extras:
+            note("Timing BERT at new lengths")
+            path = self.root / "bert_base_of_any_length.onnx"
+            processes.run_each(models.export, [("bert_base", path, ("batch", "length"))], 1)
+            job = (path, self.precision, self.tonnage)
+            (results["lengths"],) = processes.run_each(lengths.time_new_lengths, [job], 1)
+
+    def time_generated_decoders(self, rows: list[dict[str, Any]]) -> None:
+        note("Writing the decoders")
+        decoders = decoding.generated(self.root)
+        sizes = decoders[0].sizes
+        tokens = decoding.sample_tokens(decoding.GPU_CONTEXT, sizes.vocabulary)
+        with ExitStack() as stack:
+            if self.compiled:
+                compiling = processes.Companion(torch_decoder.serve_timing, sizes, tokens)
+                peer = stack.enter_context(closing(compiling)).connection
+            processes.run_each(decoding.Generated.write, [(each,) for each in decoders], self.jobs)
+            jobs = [(sizes, tokens, int4) for int4 in (False, True)]
+            f16, int4 = processes.run_each(torch_decoder.expected_logits, jobs, self.jobs)
+            theirs = {}
+            if self.compiled:
+                note("Timing compiled PyTorch")
+                decoding.checked_error("Compiled PyTorch", peer.recv(), f16, "f16")
+                peer.send(self.tonnage.seconds)
+                theirs = {"compiled PyTorch in f16": {"ms": peer.recv()}}
+        note("Timing Tonnage's tokens")
+        for decoder in decoders:
+            job = (decoder, self.tonnage, int4 if decoder.weights == "int4" else f16)
+            (row,) = processes.run_each(decoding.time_generated, [job], 1)
+            rows.append(row | {"peers": theirs})
+
+    def time_exported_decoders(self, rows: list[dict[str, Any]]) -> None:
+        for name in decoding.EXPORTS:
+            note(f"Timing the tokens of {name}")
+            jobs = [(self.exports / name, n, self.tonnage) for n in decoding.CPU_CONTEXTS]
+            rows += processes.run_each(decoding.time_export, jobs, 1)
+
+    def time_networks(self, results: dict[str, Any]) -> None:
         everything = list(dict.fromkeys(self.cases + self.start + self.adapt + self.numpy))
+        if not everything:
+            return
         note("Exporting the networks")
         files = {case.network: case.model for case in everything}
         counts = processes.run_each(models.export, list(files.items()), self.jobs)
@@ -108,8 +167,6 @@ class Benchmark:
         jobs = [(case, self.tonnage.seconds if self.on_gpu else 0.0) for case in everything]
         # Idle CPU runtimes keep their threads spinning for a while, so they run alone.
         theirs = processes.run_in_turns(timer, jobs, self.jobs if self.on_gpu else 1)
-
-        results["ceilings"] = processes.run_each(peers.ceilings, [(self.on_gpu,)], 1)[0]
 
         note("Checking Tonnage's outputs")
         forced = {name: self.tonnage.with_config(config) for name, config in FAMILIES.items()}
@@ -171,11 +228,11 @@ def main() -> int:
             status = 1
         except KeyboardInterrupt:
             status = 130
-    if results.get("rows"):
+    if any(results.get(part) for part in ("rows", "decoding", "lengths")):
         if options.json:
             options.json.write_text(json.dumps(results, indent=1))
         report.print_results(results)
-        if options.chart:
+        if options.chart and results["rows"]:
             report.draw_chart(results, options.chart)
     return status
 

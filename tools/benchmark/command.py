@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from dataclasses import dataclass, replace
@@ -38,6 +40,14 @@ class Tonnage:
         if done.returncode != 0:
             raise BenchmarkError(f"`{' '.join(command)}` failed:\n{done.stderr}")
         return json.loads(done.stdout)
+
+    def package(self) -> Any:
+        """The Python package of the same build."""
+        sys.path.insert(0, str(self.path.resolve().parent.parent / "python"))
+        return importlib.import_module("tonnage")
+
+    def settings(self) -> dict[str, str]:
+        return dict(setting.split("=", 1) for setting in self.config)
 
     def with_config(self, *settings: str) -> Tonnage:
         return replace(self, config=(*self.config, *settings))

@@ -99,8 +99,8 @@ def sample_inputs(name: str, batch: int) -> dict[str, torch.Tensor]:
     }
 
 
-def export(name: str, path: Path) -> float:
-    """Writes a network as ONNX with a dynamic batch. Returns the operations of one sample."""
+def export(name: str, path: Path, dynamic_axes: tuple[str, ...] = ("batch",)) -> float:
+    """Writes a network as ONNX, with its first axes dynamic. Returns one sample's operations."""
     network = build(name)
     inputs = sample_inputs(name, 2)
     with warnings.catch_warnings():
@@ -110,7 +110,7 @@ def export(name: str, path: Path) -> float:
             tuple(inputs.values()),
             str(path),
             input_names=list(inputs),
-            dynamic_axes={tensor: {0: "batch"} for tensor in inputs},
+            dynamic_axes={tensor: dict(enumerate(dynamic_axes)) for tensor in inputs},
             opset_version=17,
             dynamo=False,
         )

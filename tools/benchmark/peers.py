@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import copy
-import statistics
 import sys
-import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -15,22 +13,11 @@ import torch
 
 from . import models
 from .cases import Case
+from .timing import median_ms
 
 Figures = dict[str, Any]
 # Entering it waits until nothing else of the benchmark is using the device.
 Turn = AbstractContextManager[None]
-
-
-def median_ms(run: Callable[[], object], seconds: float) -> float:
-    """Wall-clock time of one whole run, as `tonnage bench` measures it."""
-    run()
-    times: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while len(times) < 5 or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times)
 
 
 def save_inputs(case: Case) -> dict[str, torch.Tensor]:

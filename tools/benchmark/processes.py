@@ -28,6 +28,21 @@ def run_each(
         return pool.starmap(function, jobs, chunksize=1)
 
 
+class Companion:
+    """`function(*job, connection)`, started now in a process of its own."""
+
+    def __init__(self, function: Callable[..., None], *job: Any) -> None:
+        self.connection, theirs = _CONTEXT.Pipe()
+        # PyTorch's compiler starts processes, which a daemon may not.
+        self._process = _CONTEXT.Process(target=function, args=(*job, theirs))
+        self._process.start()
+        theirs.close()
+
+    def close(self) -> None:
+        self._process.terminate()
+        self._process.join()
+
+
 def _take_turn(function: Callable[..., Any], job: tuple[Any, ...], barrier: Any, lock: Any) -> Any:
     @contextmanager
     def turn() -> Iterator[None]:

@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import importlib
-import sys
-
 import numpy as np
 
 from .cases import Case
 from .command import Tonnage
-from .peers import median_ms
+from .timing import median_ms
 
 
 def time_calls(case: Case, command: Tonnage) -> dict[str, float]:
     """Milliseconds with the inputs already in the request's pinned memory, and from arrays."""
-    sys.path.insert(0, str(command.path.resolve().parent.parent / "python"))
-    core = importlib.import_module("tonnage").Core()
+    core = command.package().Core()
     inputs = {file.stem: np.load(file) for file in case.input_folder.glob("*.npy")}
     model = core.read_model(case.model)
     model.reshape({name: list(array.shape) for name, array in inputs.items()})
-    config = dict(setting.split("=", 1) for setting in command.config)
-    config["INFERENCE_PRECISION_HINT"] = case.precision
+    config = command.settings() | {"INFERENCE_PRECISION_HINT": case.precision}
     compiled = core.compile_model(model, command.device, config)
     request = compiled.create_infer_request()
     request.infer(inputs)

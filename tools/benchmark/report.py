@@ -98,6 +98,28 @@ def _numpy(row: Row) -> dict[str, str]:
     }
 
 
+def _decoder(row: Row, ceilings: Row) -> dict[str, str]:
+    cells = {"Decoder": row["decoder"], "Weights": row["weights"], "Context": str(row["context"])}
+    cells |= {"First token ms": f"{row['first_token_ms']:.1f}", "Tonnage ms": f"{row['ms']:.3f}"}
+    for peer, figures in row["peers"].items():
+        ratio = f"{figures['ms'] / row['ms']:.2f}"
+        cells |= {"Peer": peer, "Peer ms": f"{figures['ms']:.3f}", "× peer": ratio}
+    if "bytes_read" in row:
+        cells["Bandwidth"] = f"{1000 * row['bytes_read'] / ceilings['bytes'] / row['ms']:.0%}"
+    return cells | {"Error": f"{row['error']:.0e}"}
+
+
+def _new_lengths(row: Row) -> dict[str, str]:
+    return {
+        "Length": row["length"],
+        "PLAN_AHEAD": str(row["plan_ahead"]),
+        "Static ms": f"{row['static_ms']:.3f}",
+        "Same length ms": f"{row['seen_ms']:.3f}",
+        "New length ms": f"{row['new_ms']:.3f} ({row['new_ms'] / row['static_ms']:.2f} ×)",
+        "Slowest new ms": f"{row['slowest_new_ms']:.3f}",
+    }
+
+
 def _networks(results: Row) -> list[Row]:
     return [row for row in results["rows"] if row["network"] not in PRODUCTS]
 
@@ -126,6 +148,9 @@ def print_results(results: Row) -> None:
     _print_table("f16 matrix product, TFLOP/s", products)
     _print_table("Within a memory budget", [_adaptation(row) for row in results["adapt"]])
     _print_table("From NumPy arrays", [_numpy(row) for row in results.get("numpy", [])])
+    decoders = [_decoder(row, ceilings) for row in results.get("decoding", [])]
+    _print_table("One token, with its logits on the host", decoders)
+    _print_table("BERT-base at new lengths", [_new_lengths(r) for r in results.get("lengths", [])])
     if start := results["start"]:
         print(f"\nResNet-50 starts in {start['cold']:.2f} s cold, {start['warm']:.2f} s warm")
 
