@@ -1,9 +1,19 @@
-// The arguments that AddAttentionArguments gives. The long4s are strides, of (batch, head, token,
-// element), and in the mask of (batch, head, query, key).
-#define ATTENTION_PARAMETERS                                                                 \
-  BUFFER(q), long4 q_strides, BUFFER(k), long4 k_strides, BUFFER(v), long4 v_strides,        \
-      BUFFER(out), long4 out_strides, BUFFER(mask), long4 mask_strides, int queries, int keys, \
-      float scale
+// The arguments that AddAttentionArguments gives. A row of the mask is a query's, and `mask_key` is
+// its stride between keys. Without MASKED it is a stand-in that is never read.
+#define ROWS_OF(name) BUFFER(name), RowStrides name##_strides
+#define ATTENTION_PARAMETERS                                                              \
+  ROWS_OF(q), ROWS_OF(k), ROWS_OF(v), ROWS_OF(out), ROWS_OF(mask), long mask_key, int queries, \
+      int keys, float scale, Reach reach STARTS_PARAMETER SOURCES_PARAMETERS
 
-// Where the head of this work-item starts: dimension 1 is the head, and 2 the batch.
-#define HEAD_START(name) (get_global_id(2) * name##_strides.s0 + get_global_id(1) * name##_strides.s1)
+#define ROW_START(name, row, of_head, at) \
+  ((row) * name##_strides.batch + (of_head) * name##_strides.head + (at) * name##_strides.token)
+
+// The row of the cache that holds a key of this row of the batch.
+#if SOURCED
+#define SOURCES_PARAMETERS , BUFFER(sources), int cache_rows
+#define HOLDER(row, key, sight) \
+  ((key) < (sight).origin ? clamp(LOAD(sources, (long)(row) * keys + (key)), 0, cache_rows - 1) : (row))
+#else
+#define SOURCES_PARAMETERS
+#define HOLDER(row, key, sight) (row)
+#endif

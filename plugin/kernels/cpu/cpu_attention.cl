@@ -11,14 +11,23 @@ typedef union {
   float at[QUERIES];
 } Lanes;
 
+INLINE VECTOR(int) lane_numbers(void) {
+  real_lanes lanes;
+  UNROLL for (int lane = 0; lane < WIDTH; ++lane) lanes.at[lane] = lane;
+  return VECTOR(convert_int)(lanes.all);
+}
+
 kernel void cpu_attention(ATTENTION_PARAMETERS) {
-  const int first = get_global_id(0) * QUERIES;
+  const int first = get_global_id(0) * QUERIES, head = get_global_id(1), batch = get_global_id(2);
   const int count = min(QUERIES, queries - first);
-  const long k_start = HEAD_START(k), v_start = HEAD_START(v);
+  const long k_start = ROW_START(k, batch, head / reach.group, 0);
+  const long v_start = ROW_START(v, batch, head / reach.group, 0);
+  const Sight sight = SIGHT(reach, batch, queries, keys);
+  const int end = end_seen(sight, first + count - 1);
 
   Lanes scaled[KEY_SIZE];
   for (int query = 0; query < QUERIES; ++query) {
-    const long start = HEAD_START(q) + (first + min(query, count - 1)) * q_strides.s2;
+    const long start = ROW_START(q, batch, head, first + min(query, count - 1));
     for (int i = 0; i < KEY_SIZE; ++i) scaled[i].at[query] = LOAD(q, start + i) * scale;
   }
 
@@ -27,15 +36,15 @@ kernel void cpu_attention(ATTENTION_PARAMETERS) {
   real highest[VECTORS], total[VECTORS];
   FOR_VECTORS highest[j] = -FLT_MAX, total[j] = 0.0f;
 
-  for (int block = 0; block < keys; block += KEY_BLOCK) {
-    const int block_keys = min(KEY_BLOCK, keys - block);
+  for (int block = first_seen(sight, first); block < end; block += KEY_BLOCK) {
+    const int block_keys = min(KEY_BLOCK, end - block);
     Lanes scores[KEY_BLOCK];
     for (int key = 0; key < block_keys; key += ROWS) {
       real tile[ROWS][VECTORS];
       FOR_TILE tile[r][j] = 0.0f;
       long rows[ROWS];
       UNROLL for (int r = 0; r < ROWS; ++r) {
-        rows[r] = k_start + min(block + key + r, keys - 1) * k_strides.s2;
+        rows[r] = k_start + min(block + key + r, end - 1) * k_strides.token;
       }
       NO_UNROLL for (int i = 0; i < KEY_SIZE; ++i) {
         FOR_TILE tile[r][j] += LOAD(k, rows[r] + i) * scaled[i].vectors[j];
@@ -46,13 +55,25 @@ kernel void cpu_attention(ATTENTION_PARAMETERS) {
     real higher[VECTORS];
     FOR_VECTORS higher[j] = highest[j];
     for (int key = 0; key < block_keys; ++key) {
-#if HAS_MASK
-      const long start = HEAD_START(mask) + (block + key) * mask_strides.s3;
-      if (mask_strides.s2 == 0) {
+#if CAPPED
+      FOR_VECTORS scores[key].vectors[j] = CAP(scores[key].vectors[j], reach.softcap);
+#endif
+#if MASKED
+      const long start = ROW_START(mask, batch, head, first) + (block + key) * mask_key;
+      if (mask_strides.token == 0) {
         FOR_VECTORS scores[key].vectors[j] += LOAD(mask, start);
       } else {
         for (int query = 0; query < count; ++query) {
-          scores[key].at[query] += LOAD(mask, start + (first + query) * mask_strides.s2);
+          scores[key].at[query] += LOAD(mask, start + query * mask_strides.token);
+        }
+      }
+#endif
+#if LIMITED
+      if (block + key >= end_seen(sight, first) || block + key < first_seen(sight, first + count - 1)) {
+        FOR_VECTORS {
+          const VECTOR(int) ahead = block + key - (sight.origin + first + j * WIDTH) - lane_numbers();
+          scores[key].vectors[j] =
+              ahead > sight.after || ahead < -sight.before ? (real)(-INFINITY) : scores[key].vectors[j];
         }
       }
 #endif
@@ -72,7 +93,7 @@ kernel void cpu_attention(ATTENTION_PARAMETERS) {
       real tile[ROWS][VECTORS];
       FOR_TILE tile[r][j] = sums[i + r].vectors[j] * decay[j];
       NO_UNROLL for (int key = 0; key < block_keys; ++key) {
-        const long row = v_start + (block + key) * v_strides.s2;
+        const long row = v_start + (block + key) * v_strides.token;
         FOR_TILE {
           const int element = VALUE_SIZE % ROWS == 0 ? i + r : min(i + r, VALUE_SIZE - 1);
           tile[r][j] += LOAD(v, row + element) * scores[key].vectors[j];
@@ -85,7 +106,7 @@ kernel void cpu_attention(ATTENTION_PARAMETERS) {
   Lanes factors;
   FOR_VECTORS factors.vectors[j] = total[j] == 0.0f ? (real)0.0f : 1.0f / total[j];
   for (int query = 0; query < count; ++query) {
-    const long start = HEAD_START(out) + (first + query) * out_strides.s2;
+    const long start = ROW_START(out, batch, head, first + query);
     for (int i = 0; i < VALUE_SIZE; ++i) STORE(out, start + i, sums[i].at[query] * factors.at[query]);
   }
 }

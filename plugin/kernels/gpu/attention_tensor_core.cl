@@ -34,21 +34,28 @@ kernel __attribute__((reqd_work_group_size(ATTENDING, 1, 1))) void ENTRY(ATTENTI
   const uint query_tile = LOCAL_ADDRESS(memory), stages = query_tile + TILE_QUERIES * PITCH;
   const int lane = get_local_id(0) % 32, warp = same_in_warp(get_local_id(0) / 32);
   const int team_row = warp * 16 / TEAM_QUERIES * TEAM_QUERIES;
-  const int group_query = get_group_id(0) * TILE_QUERIES, warp_query = group_query + warp * 16;
-  global const uchar *k = HEAD_OF(k), *v = HEAD_OF(v);
+  const int group_query = QUERY_TILE * TILE_QUERIES, warp_query = group_query + warp * 16;
+  global const uchar *k = KEY_HEAD_OF(k), *v = KEY_HEAD_OF(v);
   const Mask mask = ATTENTION_MASK;
-  const int queries = given.queries, keys = given.keys;
+  const Sight sight = ATTENTION_SIGHT;
+  const int queries = given.queries, begin = first_seen(sight, group_query);
+  const int keys = end_seen(sight, min(group_query + TILE_QUERIES, queries) - 1);
   const float scale = given.scale;
 
   copy_tile(query_tile, HEAD_OF(q) + 2L * group_query * STRIDES(q).token, STRIDES(q).token, TILE_QUERIES,
             queries - group_query);
-  copy_tile(stages, k, STRIDES(k).token, TILE_KEYS, keys);
-  copy_tile(stages + KEY_BYTES, v, STRIDES(v).token, TILE_KEYS, keys);
+  copy_tile(stages, k + 2L * begin * STRIDES(k).token, STRIDES(k).token, TILE_KEYS, keys - begin);
+  copy_tile(stages + KEY_BYTES, v + 2L * begin * STRIDES(v).token, STRIDES(v).token, TILE_KEYS, keys - begin);
   commit_copies();
+  if ((LIMITED || CACHED) && begin >= keys) {
+    // No step will wait for the queries, whose place the zeros pass through.
+    WAIT_FOR_COPIES(0);
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
 
   float sums[DEPTH * 8], peaks[2] = {-FLT_MAX, -FLT_MAX}, totals[2] = {0, 0};
   UNROLL for (int i = 0; i < DEPTH * 8; ++i) sums[i] = 0;
-  NO_UNROLL for (int first = 0, stage = 0; first < keys; first += TILE_KEYS, stage ^= 1) {
+  NO_UNROLL for (int first = begin, stage = 0; first < keys; first += TILE_KEYS, stage ^= 1) {
     WAIT_FOR_COPIES(0);
     publish_copies();
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -59,20 +66,27 @@ kernel __attribute__((reqd_work_group_size(ATTENDING, 1, 1))) void ENTRY(ATTENTI
       copy_tile(to + KEY_BYTES, v + 2L * next * STRIDES(v).token, STRIDES(v).token, TILE_KEYS, keys - next);
       commit_copies();
     }
-    if (group_query + team_row >= queries) continue;
+    const int team_query = group_query + team_row;
+    if (team_query >= queries) continue;
+    if (LIMITED && (first >= end_seen(sight, team_query + TEAM_QUERIES - 1) ||
+                    next <= first_seen(sight, team_query))) {
+      continue;
+    }
 
     const uint tile = stages + stage * 2 * KEY_BYTES;
     float scores[KEY_BLOCKS * 8];
     UNROLL for (int i = 0; i < KEY_BLOCKS * 8; ++i) scores[i] = 0;
     multiply_keys(scores, query_tile + PLACE((uint)team_row, 0, TILE_QUERIES), tile);
     if (TEAM_QUERIES == 16 || warp_query < queries) {
-      // Without a mask the scale, which is positive, can wait for the exponent.
-      const float early_scale = MASKED ? scale : 1, factor = (MASKED ? 1 : scale) * M_LOG2E_F;
-      if (MASKED || next > keys) {
+      // Without a mask or a cap the scale, which is positive, can wait for the exponent.
+      const bool is_early = MASKED || CAPPED;
+      const float early_scale = is_early ? scale : 1, factor = (is_early ? 1 : scale) * M_LOG2E_F;
+      if (is_early || next > end_seen(sight, warp_query) ||
+          (LIMITED && first < first_seen(sight, warp_query + 15))) {
         UNROLL for (int i = 0; i < KEY_BLOCKS * 8; ++i) {
           const int row = min(warp_query + lane / 4 + i / 2 % 2 * 8, queries - 1);
           const int key = first + i / 4 * 8 + lane % 4 * 2 + i % 2;
-          scores[i] = score_of(scores[i], early_scale, mask, row, key, keys);
+          scores[i] = masked(CAP(scores[i] * early_scale, given.reach.softcap), mask, sight, row, key);
         }
       }
       UNROLL for (int row = 0; row < 2; ++row) {

@@ -87,9 +87,11 @@ kernel MOST_REGISTERS __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void at
   local float4 weights[TILE_QUERIES * SCORE_PITCH];
   local float4 shares[TILE_QUERIES * 2];  // one float from each of a query's eight work-items
   const int x = get_local_id(0) % 8, team = get_local_id(0) / 8;
-  const int first_query = get_group_id(0) * TILE_QUERIES;
+  const int first_query = QUERY_TILE * TILE_QUERIES;
   const Mask mask = ATTENTION_MASK;
-  const int queries = given.queries, keys = given.keys;
+  const Sight sight = ATTENTION_SIGHT;
+  const int queries = given.queries;
+  const int keys = end_seen(sight, min(first_query + TILE_QUERIES, queries) - 1);
   const float scale = given.scale;
   load_tile(query_tile, HEAD_OF(q), STRIDES(q).token, first_query, TILE_QUERIES, queries, 0, QUADS);
 
@@ -100,9 +102,9 @@ kernel MOST_REGISTERS __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void at
     totals[i] = 0;
     UNROLL for (int j = 0; j < ITEM_QUADS; ++j) sums[i][j] = 0;
   }
-  NO_UNROLL for (int first = 0; first < keys; first += TILE_KEYS) {
+  NO_UNROLL for (int first = first_seen(sight, first_query); first < keys; first += TILE_KEYS) {
 #define LOAD_PART(to, name, part) \
-  load_tile(to, HEAD_OF(name), STRIDES(name).token, first, TILE_KEYS, keys, part, SPAN)
+  load_tile(to, KEY_HEAD_OF(name), STRIDES(name).token, first, TILE_KEYS, keys, part, SPAN)
     float products[ITEM_QUERIES][ITEM_KEYS];
     UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
       UNROLL for (int j = 0; j < ITEM_KEYS; ++j) products[i][j] = 0;
@@ -118,7 +120,8 @@ kernel MOST_REGISTERS __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void at
     float4 scores[ITEM_QUERIES];
     UNROLL for (int i = 0; i < ITEM_QUERIES; ++i) {
       const int row = team + i * TEAMS, query = min(first_query + row, queries - 1);
-#define SCORE(j) score_of(products[i][j], scale, mask, query, first + x + 8 * j, keys)
+#define SCORE(j) \
+  masked(CAP(products[i][j] * scale, given.reach.softcap), mask, sight, query, first + x + 8 * j)
       scores[i] = (float4)(SCORE(0), SCORE(1), SCORE(2), SCORE(3));
       ((local float*)shares)[row * 8 + x] = highest_of(scores[i]);
     }

@@ -1,7 +1,8 @@
 // What the GPU attention kernels share. Neither stores the score matrix: they walk over the keys
 // with a running maximum and sum for each query.
-//   out = softmax(scale * q k^T + mask) v, on [batch, head, token, HEAD_SIZE] tensors
-// Work-group (x, y, z) takes the x-th tile of queries of head y in batch z.
+//   out = softmax(cap(scale * q k^T) + mask) v, on [batch, head, token, HEAD_SIZE] tensors
+// Work-group (x, y, z) takes a tile of queries of head y in batch z, and skips the tiles of keys
+// that none of those sees.
 
 // For the tensor cores.
 #define DEPTH ((HEAD_SIZE + 15) / 16)  // blocks of 16 along the head
@@ -9,15 +10,22 @@
 #define KEY_BLOCKS (TILE_KEYS / 16)
 
 // Without MASKED, the mask is a stand-in that is never read.
-#define ATTENTION_PARAMETERS BUFFER(q), BUFFER(k), BUFFER(v), BUFFER(out), BUFFER(mask), Heads given
+#define ATTENTION_PARAMETERS \
+  BUFFER(q), BUFFER(k), BUFFER(v), BUFFER(out), BUFFER(mask), Heads given STARTS_PARAMETER
+
+// The last queries see the most keys, so they start first.
+#define QUERY_TILE (LIMITED ? get_num_groups(0) - 1 - get_group_id(0) : get_group_id(0))
+#define ATTENTION_SIGHT SIGHT(given.reach, get_group_id(2), given.queries, given.keys)
 
 enum { SLOT_q, SLOT_k, SLOT_v, SLOT_out, SLOT_mask };
 #define STRIDES(name) given.strides[SLOT_##name]
 
 // The start of this work-group's head.
-#define HEAD_OF(name) \
+#define HEAD_AT(name, number) \
   (global uchar*)(POINTER(name) + get_group_id(2) * STRIDES(name).batch + \
-                  get_group_id(1) * STRIDES(name).head)
+                  (size_t)(number) * STRIDES(name).head)
+#define HEAD_OF(name) HEAD_AT(name, get_group_id(1))
+#define KEY_HEAD_OF(name) HEAD_AT(name, (uint)get_group_id(1) / (uint)given.reach.group)
 
 typedef struct {
   global const uchar* values;
@@ -32,11 +40,11 @@ INLINE float mask_at(Mask mask, int query, int key) {
   return CAT(load_, mask_TYPE)(mask.values, row + key * mask.key_stride);
 }
 
-// Keys past the end get no weight.
-INLINE float score_of(float product, float scale, Mask mask, int query, int key, int keys) {
-  float score = product * scale;
-  if (MASKED) score += mask_at(mask, query, min(key, keys - 1));
-  return key < keys ? score : -INFINITY;
+// Keys that the query does not see get no weight.
+INLINE float masked(float score, Mask mask, Sight sight, int query, int key) {
+  if (MASKED) score += mask_at(mask, query, min(key, sight.keys - 1));
+  const bool is_seen = key < end_seen(sight, query) && (!LIMITED || key >= first_seen(sight, query));
+  return is_seen ? score : -INFINITY;
 }
 
 // A query that may attend to nothing gives zeros.

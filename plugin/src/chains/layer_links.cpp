@@ -149,7 +149,7 @@ std::optional<LinkCall> LinkFor(const Lowering& lowering, const AttentionProblem
   constexpr std::int64_t kSlices = 4;
   constexpr std::int64_t kWidestHead = 128;
   const Shape& shape = problem.q.shape;
-  if (shape[3] > kWidestHead) return std::nullopt;
+  if (shape[3] > kWidestHead || problem.starts) return std::nullopt;
 
   // As few steps as registers and local memory allow, with the least padding.
   const bool dynamic = lowering.options().dynamic;
@@ -160,12 +160,15 @@ std::optional<LinkCall> LinkFor(const Lowering& lowering, const AttentionProblem
   const std::int64_t pieces = shape[0] * shape[1] * CeilDiv(shape[2], kTileQueries);
   LinkCall link = {
       .kind = "ATTENTION",
-      .files = {"gpu_attention.cl", "attention_mma.cl", "attention_steps.cl", "chain_attention.cl"},
-      .defines =
-          fmt::format("#define HEAD_SIZE {}\n#define TILE_QUERIES {}\n#define TILE_KEYS {}\n"
-                      "#define MASKED {:d}\n#define MASK_SHARED {:d}\n#define mask_TYPE {}\n",
-                      shape[3], kTileQueries, tile_keys, problem.mask.has_value(),
-                      mask.strides[2] == 0 && !dynamic, ToString(mask.type)),
+      .files = {"attention_reach.cl", "gpu_attention.cl", "attention_mma.cl", "attention_steps.cl",
+                "chain_attention.cl"},
+      .defines = fmt::format(
+          "#define HEAD_SIZE {}\n#define TILE_QUERIES {}\n#define TILE_KEYS {}\n"
+          "#define MASKED {:d}\n#define MASK_SHARED {:d}\n#define mask_TYPE {}\n"
+          "#define GROUPED {:d}\n#define LIMITED {:d}\n#define CAPPED {:d}\n#define CACHED 0\n",
+          shape[3], kTileQueries, tile_keys, problem.mask.has_value(),
+          mask.strides[2] == 0 && !dynamic, ToString(mask.type), problem.k.shape[1] != shape[1],
+          problem.IsLimited(), problem.softcap > 0),
       .label = "chain_attention",
       .pieces = pieces,
       .is_small = IsFewPieces(lowering, pieces, steps <= 2)};

@@ -144,6 +144,7 @@ class Inference {
     ThrowIfCancelled(cancelled_);
     staging_.Use(stream_.scratch.StagingRing());
     const StageNode& node = *stage_->node;
+    ports.CheckUpdates(node);
     std::vector<Place>& inputs = stream_.places[Space::kInput];
     std::vector<Place>& outputs = stream_.places[Space::kOutput];
     inputs.resize(node.inputs.size());

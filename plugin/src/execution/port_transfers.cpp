@@ -60,18 +60,44 @@ void PortTransfers::CheckOutputsApart() const {
              (SharesMemory(port.given, other.given) || SharesMemory(port.given, other.own));
     };
     // Host inputs are copied before any output is written, unless the batch is partitioned.
-    const bool read_late = port.given->on_device() || network_.plan().arrangement.rows;
+    // CheckUpdates sees to those on the device.
+    const bool read_late = network_.plan().arrangement.rows;
     const auto is_input = [&](const Blob::Ptr& source) {
       return read_late && SharesMemory(port.given, source);
     };
     if (std::ranges::any_of(tensors_.outputs, is_output) ||
         std::ranges::any_of(sources_, is_input)) {
-      throw InvalidArgument(
-          fmt::format("The tensor for the output '{}' shares memory with another of the request's: "
-                      "give it its own",
-                      NameOf(Direction::kOutput, static_cast<int>(i))));
+      RefuseSharing(static_cast<int>(i));
     }
   }
+}
+
+void PortTransfers::CheckUpdates(const StageNode& node) const {
+  const auto is_port = [](graph::Binding binding) {
+    return binding.kind == graph::Binding::Kind::kPort;
+  };
+  for (int output = 0; output < std::ssize(node.outputs); ++output) {
+    if (!is_port(node.outputs[output])) continue;
+    const Blob::Ptr& given = tensors_.outputs[node.outputs[output].index].given;
+    if (!given || !given->on_device()) continue;
+    const auto is_same = [&](const Blob::Ptr& source) { return SharesMemory(given, source); };
+    const auto is_its_update = [&](const std::pair<int, int>& update) {
+      const graph::Binding input = node.inputs[update.first];
+      return update.second == output && is_port(input) && is_same(sources_[input.index]);
+    };
+    // A later stage might still read the input.
+    const bool is_updated = !node.next && std::ranges::any_of(node.stage.updates, is_its_update);
+    if (std::ranges::count_if(sources_, is_same) > (is_updated ? 1 : 0)) {
+      RefuseSharing(node.outputs[output].index);
+    }
+  }
+}
+
+void PortTransfers::RefuseSharing(int output) const {
+  throw InvalidArgument(
+      fmt::format("The tensor for the output '{}' shares memory with another of the request's: "
+                  "give it its own",
+                  NameOf(Direction::kOutput, output)));
 }
 
 const std::string& PortTransfers::NameOf(Direction direction, int index) const {

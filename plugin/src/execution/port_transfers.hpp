@@ -20,6 +20,10 @@ class PortTransfers {
   /// Limits what follows to the rows from `first_row` on, of a batch of `batch`.
   void SelectRows(std::int64_t first_row, std::int64_t batch);
 
+  /// Throws InvalidArgument if the stage writes to a device Blob that is an input too, unless it
+  /// updates that in place.
+  void CheckUpdates(const StageNode& node) const;
+
   /// Starts the upload, unless an earlier stage did. Where the host addresses the device's
   /// memory, the stream must be idle.
   Place PlaceInput(int index, const graph::TensorType& type);
@@ -38,6 +42,7 @@ class PortTransfers {
   };
 
   void CheckOutputsApart() const;
+  [[noreturn]] void RefuseSharing(int output) const;
   const Blob& Target(int index, graph::TensorType type);
   runtime::Staging& StagingFor(const RequestTensors::Port& port, const Blob& blob);
   std::uint64_t RowOffset(const Blob& blob) const;

@@ -239,6 +239,10 @@ std::optional<OverflowAlarm> StageBuilder::PlaceAlarm() {
   // An output's memory is idle until it is written, so there the alarm adds nothing to a budget.
   const int last = static_cast<int>(checked.back());
   for (const int output : output_storages_) {
+    const auto is_updated = [&](const auto& update) {
+      return output_storages_[update.second] == output;
+    };
+    if (std::ranges::any_of(stage_.updates, is_updated)) continue;
     if (storages_[output].first_step > last && storages_[output].size >= sizeof kAlarmRaised) {
       return OverflowAlarm{{Space::kArena, output}, checked.back()};
     }

@@ -40,6 +40,8 @@ class StageBuilder {
   /// The step's index, or nothing for a launch of no work-items.
   std::optional<std::size_t> Emit(const KernelCall& call);
   void AllowInPlace(const Tensor& out, const Tensor& in);
+  /// Says that these may be one buffer: see Stage::updates.
+  void AllowUpdate(int input, int output) { stage_.updates.emplace_back(input, output); }
   /// Moves the storage of `from` to where `to` is, if their layouts allow it.
   bool Place(const Tensor& from, const Tensor& to);
 

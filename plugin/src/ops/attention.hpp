@@ -1,27 +1,53 @@
 #pragma once
 
 #include "lowering/implementation.hpp"
+#include "ops/rotary.hpp"
 
 namespace tonnage::plugin {
 
-/// out = softmax(scale * q k^T + mask) v, with no empty extent and head sizes of at most 256. A
-/// query whose scores are all -inf gives zeros.
+/// What a cache has yet to take: [batch or 1, key heads, queries, size], of the queries' type.
+struct NewEntries {
+  Tensor k, v;
+  std::optional<Turning> turning;  ///< for `k` and the queries
+};
+
+/// graph::ops::Attention, with no empty extent.
 struct AttentionProblem {
+  /// Whether a query's position limits the keys that it sees.
+  bool IsLimited() const { return causal || keys_before >= 0; }
+  /// About how many keys a query sees, at the most.
+  std::int64_t KeysSeen() const;
   std::uint64_t Flops() const {
-    return 2 * q.shape[0] * q.shape[1] * q.shape[2] * k.shape[2] * (q.shape[3] + v.shape[3]);
+    return 2 * q.shape[0] * q.shape[1] * q.shape[2] * KeysSeen() * (q.shape[3] + v.shape[3]);
   }
 
-  /// [batch, heads, tokens, size], all of one type, with the last axis contiguous. Other strides
-  /// are free, and may be zero in k and v.
+  /// [batch, heads, tokens, size], each of any float type, with the last axis contiguous. Other
+  /// strides are free. `k` and `v` may have one row, and fewer heads. With `starts` they are the
+  /// cache.
   Tensor q, k, v, out;
   /// [batch, heads, queries, keys] in any float type, with any strides; zero where it broadcasts.
   std::optional<Tensor> mask;
   float scale = 1;
+  float softcap = 0;
+  bool causal = false;
+  std::int64_t keys_before = -1;
+  std::int64_t offset = 0;
+  std::optional<Tensor> starts;       ///< [batch]
+  std::optional<Tensor> source_rows;  ///< dense
+  std::optional<NewEntries> entries;
 };
 
 using AttentionImplementation = Implementation<AttentionProblem>;
 
-/// For attention_layout.cl. Defines KEY_SIZE, VALUE_SIZE and HAS_MASK too.
+/// For a kernel that leaves the cache to another launch, and has one type for all of its heads: the
+/// problem with no new entries, and with rows aligned to `multiple`.
+AttentionProblem Prepared(Lowering& lowering, AttentionProblem problem, std::int64_t multiple);
+
+shared::Reach ReachOf(const AttentionProblem& problem);
+/// For STARTS_PARAMETER, in attention_reach.cl.
+void AddReach(KernelCall& call, const AttentionProblem& problem);
+
+/// For ATTENTION_PARAMETERS, in attention_layout.cl. Defines KEY_SIZE and VALUE_SIZE too.
 void AddAttentionArguments(KernelCall& call, const AttentionProblem& problem);
 
 }  // namespace tonnage::plugin

@@ -1,9 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/ops/attention.hpp"
-#include "passes/fused_ops.hpp"
+#include "graph/decompose/attention.hpp"
+#include "passes/expression.hpp"
 #include "passes/patterns.hpp"
+#include "stage/tensor.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -12,12 +13,10 @@ namespace ops = graph::ops;
 using ops::Attention;
 using enum Function;
 
-/// Added to any score, a value this low leaves no trace of it.
-constexpr double kMaskedScore = -1e30;
-
 struct Scores {
   const Node* product = nullptr;
   double scale = 1;
+  double softcap = 0;
   /// The Add and Select nodes that mask, each with the input that holds the scores.
   std::vector<std::pair<const Node*, int>> masks;
 };
@@ -40,7 +39,12 @@ ValueId StripScale(const GraphIndex& index, ValueId value, double& scale) {
 std::optional<Scores> MatchScores(const GraphIndex& index, ValueId value, int masks_left) {
   if (!index.IsReadOnce(value)) return std::nullopt;
   Scores scores;
-  const ValueId unscaled = StripScale(index, value, scores.scale);
+  ValueId unscaled = StripScale(index, value, scores.scale);
+  if (const Node* cap = index.MadeBy(kTanh, unscaled); cap && index.IsReadOnce(unscaled)) {
+    scores.softcap = scores.scale;
+    if (!(scores.softcap > 0) || !std::isfinite(scores.softcap)) return std::nullopt;
+    unscaled = StripScale(index, cap->inputs[0], scores.scale);
+  }
   scores.product = index.MadeBy<ops::MatMul>(unscaled);
   if (scores.product) return index.IsReadOnce(unscaled) ? std::optional(scores) : std::nullopt;
 
@@ -96,30 +100,67 @@ Value AdditiveMask(Rewriter& rewriter, const Scores& scores) {
   return mask;
 }
 
-/// The batch and the heads. Some exporters fold them into one axis, which would cost a copy.
-Shape BatchAndHeads(const GraphIndex& index, ValueId queries) {
-  const Shape& shape = index.ShapeOf(queries);
-  if (shape.size() == 4) return {shape[0], shape[1]};
-  const std::int64_t folded = shape.size() == 3 ? shape[0] : 1;
-  ValueId source = queries;
-  while (index.MadeBy<ops::Reshape>(source) || index.MadeBy<ops::Transpose>(source)) {
-    source = index.Producer(source)->inputs[0];
+/// Where keys or values come from.
+struct Source {
+  ValueId value = -1;     ///< holds the same elements in row-major order, or is absent
+  ValueId distinct = -1;  ///< the same, with each head once
+  std::int64_t repeats = 1;
+};
+
+/// Looks back through views from heads of this shape, which `value` may hold transposed.
+Source SourceOf(const GraphIndex& index, ValueId value, const Shape& shape, bool is_transposed) {
+  std::optional<Tensor> view = Tensor{.shape = shape, .strides = DenseStrides(shape)};
+  if (is_transposed) view = view->Permuted(OrderWithLast(view->Rank(), view->Rank() - 2));
+  Source source;
+  while (view) {
+    if (view->IsDense()) source.value = value;
+    const Node* node = index.Producer(value);
+    if (!node || (!node->op.As<ops::Reshape>() && !node->op.As<ops::Transpose>())) break;
+    value = node->inputs[0];
+    const auto* transpose = node->op.As<ops::Transpose>();
+    view = transpose ? view->Permuted(Inverse(transpose->order))
+                     : view->Reshaped(index.ShapeOf(value));
   }
-  const Shape& projected = index.ShapeOf(source);
-  const std::int64_t heads = projected.empty() ? 0 : projected.back() / shape.back();
-  return heads > 0 && folded % heads == 0 ? Shape{folded / heads, heads} : Shape{1, folded};
+  const Node* expand = source.value >= 0 ? index.MadeBy<ops::Expand>(source.value) : nullptr;
+  if (!expand || shape.size() < 3) return source;
+
+  const Shape &from = index.ShapeOf(expand->inputs[0]), &to = index.ShapeOf(source.value);
+  const auto axis = std::ranges::mismatch(from, to).in1 - from.begin();
+  if (axis < std::ssize(to) && ElementCount(from) * to[axis] == ElementCount(to) &&
+      DenseStrides(to)[axis] == shape.end()[-2] * shape.back() && shape.end()[-3] % to[axis] == 0) {
+    source.distinct = expand->inputs[0];
+    source.repeats = to[axis];
+  }
+  return source;
 }
 
-Value WithRankFour(Value value, int scores_rank, const Shape& batch_and_heads) {
-  Shape shape = value.shape();
-  shape.insert(shape.begin(), 4 - shape.size(), 1);
-  if (scores_rank == 3 && shape[1] > 1) std::ranges::copy(batch_and_heads, shape.begin());
-  return Reshape(value, shape);
+bool AreRepeated(const Source& keys, const Source& values) {
+  return keys.repeats > 1 && keys.repeats == values.repeats;
+}
+
+Value Distinct(Rewriter& rewriter, const Source& source, Shape shape) {
+  shape.end()[-3] /= source.repeats;
+  return Reshape(rewriter[source.distinct], shape);
+}
+
+Value StripRepeatedHeads(Rewriter& rewriter, const Node& node) {
+  const Shape& key_shape = rewriter.ShapeOf(node.inputs[Attention::kKeys]);
+  const Shape& value_shape = rewriter.ShapeOf(node.inputs[Attention::kValues]);
+  const Source keys = SourceOf(rewriter, node.inputs[Attention::kKeys], key_shape, false);
+  const Source values = SourceOf(rewriter, node.inputs[Attention::kValues], value_shape, false);
+  if (!AreRepeated(keys, values)) return {};
+  std::vector<Value> inputs = rewriter.Rewritten(node.inputs);
+  inputs[Attention::kKeys] = Distinct(rewriter, keys, key_shape);
+  inputs[Attention::kValues] = Distinct(rewriter, values, value_shape);
+  return Emit(node.op, inputs);
 }
 
 }  // namespace
 
 Value MatchAttention(Rewriter& rewriter, const Node& node) {
+  if (const auto* op = node.op.As<Attention>()) {
+    return op->cache == Attention::Cache::kNone ? StripRepeatedHeads(rewriter, node) : Value();
+  }
   if (!node.op.As<ops::MatMul>()) return {};
   const graph::TensorType& result = rewriter.Info(node.outputs[0]).type;
   const Node* softmax = MatchSoftmax(rewriter, node.inputs[0]);
@@ -128,24 +169,32 @@ Value MatchAttention(Rewriter& rewriter, const Node& node) {
   if (!scores) return {};
 
   const ValueId queries = StripScale(rewriter, scores->product->inputs[0], scores->scale);
-  const ValueId keys = StripScale(rewriter, scores->product->inputs[1], scores->scale);
+  const ValueId transposed = StripScale(rewriter, scores->product->inputs[1], scores->scale);
   const Shape& query_shape = rewriter.ShapeOf(queries);
   const bool queries_cover_result =
       query_shape.size() == result.shape.size() &&
       std::equal(query_shape.begin(), query_shape.end() - 1, result.shape.begin());
-  if (!queries_cover_result || rewriter.Info(keys).type.Count() == 0 || !(scores->scale > 0) ||
-      !std::isfinite(scores->scale) ||
-      std::max(query_shape.back(), result.shape.back()) > Attention::kMaxHeadSize) {
+  if (!queries_cover_result || rewriter.Info(transposed).type.Count() == 0 ||
+      !(scores->scale > 0)) {
     return {};
   }
 
-  std::vector<Value> inputs = {rewriter[queries], SwapAxes(rewriter[keys], -1, -2),
-                               rewriter[node.inputs[1]]};
-  if (const Value mask = AdditiveMask(rewriter, *scores)) inputs.push_back(mask);
-  const Shape leading = BatchAndHeads(rewriter, queries);
-  for (Value& input : inputs) input = WithRankFour(input, result.Rank(), leading);
-  const Attention op = {.scale = static_cast<float>(scores->scale), .has_mask = inputs.size() > 3};
-  return Reshape(Emit(op, inputs), result.shape);
+  Shape key_shape = rewriter.ShapeOf(transposed);
+  std::swap(key_shape.end()[-2], key_shape.back());
+  const Shape& value_shape = rewriter.ShapeOf(node.inputs[1]);
+  const Source keys = SourceOf(rewriter, transposed, key_shape, true);
+  const Source values = SourceOf(rewriter, node.inputs[1], value_shape, false);
+  Value key, value = rewriter[node.inputs[1]];
+  if (AreRepeated(keys, values) && key_shape.end()[-3] == value_shape.end()[-3]) {
+    key = Distinct(rewriter, keys, key_shape);
+    value = Distinct(rewriter, values, value_shape);
+  } else {
+    key = keys.value >= 0 ? Reshape(rewriter[keys.value], key_shape)
+                          : SwapAxes(rewriter[transposed], -1, -2);
+  }
+  const Attention op = {.scale = static_cast<float>(scores->scale),
+                        .softcap = static_cast<float>(scores->softcap)};
+  return graph::TryAttention(op, rewriter[queries], key, value, AdditiveMask(rewriter, *scores));
 }
 
 }  // namespace tonnage::plugin

@@ -25,6 +25,7 @@ Optimised Optimise(graph::Graph graph, const runtime::DeviceInfo& device,
   run("FoldScales", FoldScales, options.precision);
   run("MergeProjections", MergeProjections);
   run("ShareResults", ShareResults);
+  run("FoldIntoAttention", FoldIntoAttention);
   run("ComposeViews", ComposeViews);
   run("SinkTransposes", SinkTransposes);
   if (std::ranges::any_of(graph.values, IsQuantised)) {

@@ -7,13 +7,17 @@ namespace tonnage::plugin {
 graph::Graph RecognisePatterns(graph::Graph graph) {
   return Rewriter::Run(std::move(graph), [](Rewriter& rewriter, const Node& node) {
     for (const auto match :
-         {MatchAttention, MatchNorm, MatchGelu, MatchSmallPower, MatchOuterProduct,
+         {MatchAttention, MatchRotary, MatchNorm, MatchGelu, MatchSmallPower, MatchOuterProduct,
           MatchPaddedConvolution, MatchTransposedConvolution, MatchVolumeConvolution,
           MatchScaledIntegerProduct, MatchQuantizedLookup, MatchGlobalPool}) {
       if (const Value value = match(rewriter, node)) return value;
     }
     return Value();
   });
+}
+
+graph::Graph RecogniseAttention(graph::Graph graph) {
+  return Rewriter::Run(std::move(graph), MatchAttention);
 }
 
 }  // namespace tonnage::plugin

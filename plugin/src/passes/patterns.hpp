@@ -5,7 +5,11 @@
 /// The rules of RecognisePatterns. Each is tried on the last node of its pattern.
 namespace tonnage::plugin {
 
+/// Added to any score, a value this low leaves no trace of it.
+inline constexpr double kMaskedScore = -1e30;
+
 Value MatchAttention(Rewriter& rewriter, const Node& node);
+Value MatchRotary(Rewriter& rewriter, const Node& node);
 Value MatchNorm(Rewriter& rewriter, const Node& node);
 Value MatchGelu(Rewriter& rewriter, const Node& node);
 Value MatchSmallPower(Rewriter& rewriter, const Node& node);

@@ -58,9 +58,13 @@ graph::Graph Rewriter::Run(graph::Graph graph, const Rule& rule) {
   for (const Node& node : graph.nodes) {
     self.present_ = &node;
     self.builder_.SetLayer(node.layer);
-    const bool is_plain = node.outputs.size() == 1 && self.Info(node.outputs[0]).type.Count() > 0;
-    if (const Value replacement = is_plain ? rule(self, node) : Value()) {
+    const bool is_empty = self.Info(node.outputs[0]).type.Count() == 0;
+    if (const Value replacement = is_empty ? Value() : rule(self, node)) {
       self.values_[node.outputs[0]] = replacement;
+      for (int i = 1; i < node.outputs.size(); ++i) {
+        const ValueId other = self.builder_.Producer(replacement)->outputs.at(i);
+        self.values_[node.outputs[i]] = Value(&self.builder_, other);
+      }
     } else if (!self.values_.empty()) {
       self.Keep(node);
     }

@@ -12,7 +12,8 @@ using graph::Value;
 /// its node in the old graph; what it leaves unread is dropped.
 class Rewriter : public GraphIndex {
  public:
-  /// Gives the node's output in the new graph, or an absent value to keep the node.
+  /// Gives the node's output in the new graph, or an absent value to keep the node. For a node
+  /// of several outputs, it gives the first of a new node that has them all.
   using Rule = std::function<Value(Rewriter&, const Node&)>;
 
   /// Copies nothing until a rule first asks for a value, so a pass that finds nothing costs little.
@@ -20,13 +21,13 @@ class Rewriter : public GraphIndex {
 
   /// An old value, in the new graph.
   Value operator[](ValueId value);
+  std::vector<Value> Rewritten(const std::vector<ValueId>& values);
 
  private:
   explicit Rewriter(const graph::Graph& graph) : GraphIndex(graph) {}
 
   /// Copies what precedes the present node.
   void Start();
-  std::vector<Value> Rewritten(const std::vector<ValueId>& values);
   void Keep(const Node& node);
 
   graph::Builder builder_;

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "graph/ops/attention.hpp"
-#include "passes/fused_ops.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewriter.hpp"
+#include "passes/rotary.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -15,12 +15,14 @@ namespace {
 namespace ops = graph::ops;
 using ops::Attention;
 
-/// Says all there is to an op that a mask may be made with. Empty for any other.
+/// Says all there is to an op that masks, angles or positions may be made with. Empty for any
+/// other.
 std::string Describe(const Node& node) {
   if (const auto function = FunctionOf(node)) return std::to_string(static_cast<int>(*function));
   if (const auto* slice = node.op.As<ops::Slice>()) {
     return fmt::format("{}/{}", fmt::join(slice->starts, ","), fmt::join(slice->steps, ","));
   }
+  if (const auto* gather = node.op.As<ops::Gather>()) return fmt::format("take {}", gather->axis);
   const bool is_view = node.op.As<ops::Reshape>() || node.op.As<ops::Expand>();
   return is_view ? std::string(node.op.Name()) : "";
 }
@@ -31,10 +33,12 @@ class Sharer {
  public:
   Value operator()(Rewriter& rewriter, const Node& node) {
     if (const auto* concat = node.op.As<ops::Concat>()) return Extend(rewriter, node, concat->axis);
-    if (!node.op.As<Attention>() || node.inputs.size() < 4) return {};
-    const ValueId mask = First(rewriter, node.inputs[3], kDeepestMask);
-    return Emit(node.op, {rewriter[node.inputs[0]], rewriter[node.inputs[1]],
-                          rewriter[node.inputs[2]], rewriter[mask]});
+    if (!node.op.As<Attention>() && !node.op.As<Rotary>()) return {};
+    std::vector<ValueId> inputs = node.inputs;
+    for (int i = node.op.As<Rotary>() ? 1 : int{Attention::kMask}; i < inputs.size(); ++i) {
+      inputs[i] = First(rewriter, inputs[i], kDeepestMask);
+    }
+    return inputs == node.inputs ? Value() : Emit(node.op, rewriter.Rewritten(inputs));
   }
 
  private:
@@ -79,7 +83,7 @@ class Sharer {
 }  // namespace
 
 graph::Graph ShareResults(graph::Graph graph) {
-  if (!HasAny<ops::Concat, Attention>(graph)) return graph;
+  if (!HasAny<ops::Concat, Attention, Rotary>(graph)) return graph;
   return Rewriter::Run(std::move(graph), Sharer());
 }
 

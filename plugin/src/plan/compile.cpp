@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include "graph/ops/attention.hpp"
 #include "lowering/concat_parts.hpp"
 #include "lowering/implementation.hpp"
 #include "lowering/stage_builder.hpp"
 #include "passes/fused_ops.hpp"
+#include "passes/graph_index.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
@@ -56,6 +58,7 @@ class GraphLowering {
       }
     }
     WriteOutputs();
+    AllowUpdates();
     return stage_.Finish();
   }
 
@@ -134,6 +137,27 @@ class GraphLowering {
       const Tensor& value = tensors_[output];
       if (const auto port = stage_.AddOutput(graph_.values[output].type, value)) {
         lowering.Copy(value, *port);
+      }
+    }
+  }
+
+  /// A past cache that only its attention reads may lie where the present one goes.
+  void AllowUpdates() {
+    using graph::ops::Attention;
+    std::optional<GraphIndex> index;
+    for (const graph::Node& node : graph_.nodes) {
+      const auto* op = node.op.As<Attention>();
+      if (!op || op->cache != Attention::Cache::kCopied) continue;
+      if (!index) index.emplace(graph_);
+      for (const int part : {0, 1}) {
+        const ValueId past = node.inputs[op->PositionOf(Attention::kKeyCache) + part];
+        const ValueId present = node.outputs[1 + part];
+        const auto input = std::ranges::find(graph_.inputs, past) - graph_.inputs.begin();
+        const auto output = std::ranges::find(graph_.outputs, present) - graph_.outputs.begin();
+        if (input < std::ssize(graph_.inputs) && index->IsOutput(present) &&
+            index->IsReadOnce(past) && index->Info(past).type == index->Info(present).type) {
+          stage_.AllowUpdate(static_cast<int>(input), static_cast<int>(output));
+        }
       }
     }
   }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "graph/ops.hpp"
+#include "graph/ops/attention.hpp"
 #include "plan/compile.hpp"
 #include "stage/tensor.hpp"
 
@@ -179,6 +180,13 @@ class Rebatcher {
     return FollowAligned(node);
   }
 
+  std::optional<BatchAxis> FollowAttention(Node& node, const ops::Attention& op) {
+    if (op.cache != ops::Attention::Cache::kNone) return std::nullopt;
+    const bool shares_heads = ShapeOf(node.inputs[0])[1] != ShapeOf(node.inputs[1])[1];
+    const std::optional<BatchAxis> common = FollowAligned(node);
+    return common && common->axis < (shares_heads ? 1 : 2) ? common : std::nullopt;
+  }
+
   /// Where the outputs hold the batch, with the node's op and inputs changed to suit.
   std::optional<BatchAxis> Follow(Node& node) {
     const Op op = node.op;
@@ -187,6 +195,7 @@ class Rebatcher {
     if (const auto* concat = op.As<ops::Concat>()) return FollowAligned(node, concat->axis);
     if (const auto* gather = op.As<ops::Gather>()) return FollowGather(node, gather->axis);
     if (op.As<ops::MatMul>()) return FollowMatMul(node);
+    if (const auto* attention = op.As<ops::Attention>()) return FollowAttention(node, *attention);
 
     const auto holds_rows = [&](ValueId input) { return axes_[input].has_value(); };
     if (std::any_of(node.inputs.begin() + 1, node.inputs.end(), holds_rows)) return std::nullopt;

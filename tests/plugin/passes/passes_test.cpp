@@ -63,7 +63,7 @@ class Passes : public ::testing::Test {
   }
 
   Value Attend(Value query, Value key, Value value, const graph::AttentionSpec& spec = {}) {
-    return graph::Attend(query, key, value, spec).output;
+    return graph::AttendInSteps(query, key, value, spec).output;
   }
 
   Graph Of(const std::vector<Value>& outputs) const { return builder.Extract(outputs); }
@@ -102,7 +102,7 @@ TEST_F(Passes, GeluIsRecognisedByItsValues) {
 
 TEST_F(Passes, AttentionIsRecognisedUnlessItsScoresAreRead) {
   const Value x = Input({1, 2, 5, 16});
-  const graph::AttentionResult result = graph::Attend(x, x, x, {});
+  const graph::AttentionResult result = graph::AttendInSteps(x, x, x, {});
   const Graph alone = RecognisePatterns(Of({result.output}));
   EXPECT_THAT(OpsOf(alone), Not(Contains("Softmax")));
   EXPECT_EQ(alone.nodes.back().op.Name(), "Attention");

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
+
 #include "graph/functions.hpp"
+#include "graph/ops/attention.hpp"
 
 namespace tonnage::graph {
 
@@ -24,7 +27,20 @@ struct AttentionResult {
 /// Query [..., heads, l, depth], key [..., kv_heads, s, depth] and value [..., kv_heads, s, any],
 /// where consecutive heads share a key and a value if there are fewer of those. A query that sees
 /// no key gives zeros.
-AttentionResult Attend(Value query, Value key, Value value, const AttentionSpec& spec);
+/// It is one ops::Attention wherever that op can compute it.
+Value Attend(Value query, Value key, Value value, const AttentionSpec& spec);
+/// The same as two products and a softmax, for whoever wants the scores.
+AttentionResult AttendInSteps(Value query, Value key, Value value, const AttentionSpec& spec);
+
+/// By ops::Attention::Operand.
+using AttentionOperands = std::array<Value, ops::Attention::kOperandCount>;
+/// The op's outputs. It has a mask and source rows if these operands are there.
+std::vector<Value> EmitAttention(ops::Attention op, const AttentionOperands& operands);
+/// Whether the op takes queries and values of this type and these sizes.
+bool SuitsAttention(Value query, Value value);
+/// The op, with no cache, on operands of rank 2 to 4 that broadcast as in a MatMul. The mask may
+/// be absent, and so is the result if the op cannot take the operands.
+Value TryAttention(const ops::Attention& op, Value query, Value key, Value value, Value mask);
 
 /// [batch, length, heads * depth] to [batch, heads, length, depth], and back.
 Value SplitHeads(Value x, std::int64_t heads);

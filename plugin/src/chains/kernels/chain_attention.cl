@@ -8,10 +8,11 @@
 // A row of partial results holds sums, then a peak and a total. Its length avoids bank conflicts.
 #define PARTIAL_PITCH (DEPTH * 16 + 8)
 
-INLINE void copy_keys(uint to, const Heads* given, global uchar* const* starts, int first) {
+INLINE void copy_keys(uint to, const Heads* given, global uchar* const* starts, int first,
+                      int end) {
   UNROLL for (int i = 1; i < 3; ++i, to += STEP_BYTES) {
     const int stride = given->strides[i].token;
-    copy_tile(to, starts[i] + 2L * first * stride, stride, STEP_KEYS, given->keys - first);
+    copy_tile(to, starts[i] + 2L * first * stride, stride, STEP_KEYS, end - first);
   }
   commit_copies();
 }
@@ -57,11 +58,15 @@ INLINE void run_attention(local const Link* link, int piece, local uchar* memory
   const Heads given = *(local const Heads*)link->given.values;
   const int2 head_tile = divide(piece, divisor((given.queries + TILE_QUERIES - 1) / TILE_QUERIES));
   const int2 batch_head = divide(head_tile.s0, divisor(given.heads));
-  const int first_query = head_tile.s1 * TILE_QUERIES, keys = given.keys;
+  const int first_query = head_tile.s1 * TILE_QUERIES;
   const int available = min(TILE_QUERIES, given.queries - first_query);
+  const Sight sight = sight_of(given.reach, given.reach.offset + first_query, given.keys);
+  const int begin = first_seen(sight, 0), keys = end_seen(sight, available - 1);
+  const int key_head = GROUPED ? batch_head.s1 / given.reach.group : batch_head.s1;
   global uchar* starts[5];
   UNROLL for (int i = 0; i < 5; ++i) {
-    long at = batch_head.s0 * given.strides[i].batch + batch_head.s1 * given.strides[i].head;
+    const int head = i == 1 || i == 2 ? key_head : batch_head.s1;
+    long at = batch_head.s0 * given.strides[i].batch + head * given.strides[i].head;
     if (i != 1 && i != 2) at += first_query * given.strides[i].token;
     starts[i] = link->tensors[i] + at * (i == 4 ? sizeof(STORED(mask)) : 2);
     asm volatile("" : "+l"(starts[i]));  // See `settle`.
@@ -73,30 +78,30 @@ INLINE void run_attention(local const Link* link, int piece, local uchar* memory
   const uint query_tile = LOCAL_ADDRESS(memory), stages = query_tile + TILE_QUERIES * PITCH;
   await_inputs();
   copy_tile(query_tile, starts[0], given.strides[0].token, TILE_QUERIES, available);
-  copy_keys(stages, &given, starts, 0);
+  copy_keys(stages, &given, starts, begin, keys);
 
   float sums[DEPTH * 8], peaks[2] = {-FLT_MAX, -FLT_MAX}, totals[2] = {0, 0};
   UNROLL for (int i = 0; i < DEPTH * 8; ++i) sums[i] = 0;
-  NO_UNROLL for (int first = 0, stage = 0; first < keys; first += STEP_KEYS, stage ^= 1) {
-    // The mask is read while the tiles are on their way. Keys past the end get -INFINITY.
+  NO_UNROLL for (int first = begin, stage = 0; first < keys; first += STEP_KEYS, stage ^= 1) {
+    // The mask is read while the tiles are on their way. Keys out of sight get -INFINITY.
     float offsets[KEY_BLOCKS * 8], scores[KEY_BLOCKS * 8];
     UNROLL for (int i = 0; i < KEY_BLOCKS * 8; ++i) {
       const int row = min(warp_row + lane / 4 + i / 2 % 2 * 8, available - 1);
       const int key = first + slice + i / 4 * 8 + lane % 4 * 2 + i % 2;
-      offsets[i] = score_of(0, 0, mask, row, key, keys);
+      offsets[i] = masked(0, mask, sight, row, key);
       scores[i] = 0;
     }
     WAIT_FOR_COPIES(0);
     SYNC_ON(0, WORKERS);
     if (first + STEP_KEYS < keys) {
-      copy_keys(stages + (stage ^ 1) * 2 * STEP_BYTES, &given, starts, first + STEP_KEYS);
+      copy_keys(stages + (stage ^ 1) * 2 * STEP_BYTES, &given, starts, first + STEP_KEYS, keys);
     }
     if (warp_row >= available || first + slice >= keys) continue;
 
     const uint tile = stages + stage * 2 * STEP_BYTES + slice * PITCH;
     multiply_keys(scores, query_tile + warp_row * PITCH, tile);
     UNROLL for (int i = 0; i < KEY_BLOCKS * 8; ++i) {
-      scores[i] = scores[i] * given.scale + offsets[i];
+      scores[i] = CAP(scores[i] * given.scale, given.reach.softcap) + offsets[i];
     }
     UNROLL for (int row = 0; row < 2; ++row) {
       soften_row(row, scores, sums, peaks + row, totals + row, M_LOG2E_F);
@@ -105,6 +110,7 @@ INLINE void run_attention(local const Link* link, int piece, local uchar* memory
     pack_weights(scores, weights);
     multiply_values(sums, weights, tile + STEP_BYTES);
   }
+  if (LIMITED) WAIT_FOR_COPIES(0);  // There may have been no step.
   SYNC_ON(0, WORKERS);
   save_partials((local float*)memory, sums, peaks, totals);
   SYNC_ON(0, WORKERS);

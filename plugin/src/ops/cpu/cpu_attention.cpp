@@ -3,7 +3,8 @@
 namespace tonnage::plugin {
 namespace {
 
-void LowerCpuAttention(Lowering& lowering, const AttentionProblem& problem) {
+void LowerCpuAttention(Lowering& lowering, const AttentionProblem& given) {
+  const AttentionProblem problem = Prepared(lowering, given, 1);
   const int width = lowering.VectorWidth({});
   const Shape& shape = problem.q.shape;
   // AVX-512 has 32 vector registers, and AVX2 has 16.
@@ -12,6 +13,7 @@ void LowerCpuAttention(Lowering& lowering, const AttentionProblem& problem) {
   KernelCall call("cpu_attention.cl", "cpu_attention");
   AddAttentionArguments(call, problem);
   lowering.Launch(call.Include("math.cl")
+                      .Define("LIMITED", problem.IsLimited())
                       .Define("WIDTH", width)
                       .Define("ROWS", rows)
                       .Define("VECTORS", vectors)
@@ -20,8 +22,8 @@ void LowerCpuAttention(Lowering& lowering, const AttentionProblem& problem) {
 
 const AttentionImplementation kCpu(
     "cpu",
-    [](const Lowering& lowering, const AttentionProblem&) {
-      return lowering.GpuShaped() ? kCannotRun : 10;
+    [](const Lowering& lowering, const AttentionProblem& problem) {
+      return lowering.GpuShaped() || problem.source_rows ? kCannotRun : 10;
     },
     LowerCpuAttention);
 

@@ -1,7 +1,7 @@
 // The arguments of attention on a GPU. Strides are in elements.
 #ifdef __cplusplus
 #pragma once
-#include "lowering/shared_struct.hpp"
+#include "ops/attention_positions.h"
 namespace tonnage::plugin::shared {
 #endif
 
@@ -15,8 +15,9 @@ typedef struct {
   Int queries, keys;
   float scale;
   Int heads;
+  Reach reach;
 } Heads;
-HAS_SIZE(Heads, 80);
+HAS_SIZE(Heads, 104);
 
 #ifdef __cplusplus
 }  // namespace tonnage::plugin::shared

@@ -108,7 +108,9 @@ Shape NominalExtents(const Lowering& lowering, const AttentionProblem& problem) 
 }
 
 Load LoadOf(const Lowering& lowering, const AttentionProblem& problem) {
-  return {problem.q.shape[3], NominalExtents(lowering, problem)[3], &lowering.device()};
+  const bool dynamic = lowering.options().dynamic;
+  return {problem.q.shape[3], dynamic ? NominalExtents(lowering, problem)[3] : problem.KeysSeen(),
+          &lowering.device()};
 }
 
 TileChoice::Demand DemandOf(const Kernel& kernel, const Lowering& lowering,
@@ -125,20 +127,12 @@ bool CanRun(const Kernel& kernel, const Lowering& lowering, const AttentionProbl
   const std::int64_t head_size = problem.q.shape[3];
   const auto indexable = [](const Tensor* tensor) { return HasSmallIndices(*tensor); };
   const Tensor* mask = problem.mask ? &*problem.mask : &problem.q;
-  return head_size % kernel.width == 0 && problem.v.shape[3] == head_size &&
+  return !problem.source_rows && head_size % kernel.width == 0 && problem.v.shape[3] == head_size &&
          problem.out.RowsAlignTo(kernel.width) &&
          std::max(problem.q.shape[0], problem.q.shape[1]) <= kMostGroupsAcross &&
          std::ranges::all_of(std::array{&problem.q, &problem.k, &problem.v, &problem.out, mask},
                              indexable) &&
          TileChoice::Exists(lowering, kernel.entry, DemandOf(kernel, lowering, problem));
-}
-
-/// Copies the operands whose rows do not suit the kernel's loads.
-AttentionProblem Aligned(const Kernel& kernel, Lowering& lowering, AttentionProblem problem) {
-  for (Tensor* operand : {&problem.q, &problem.k, &problem.v}) {
-    *operand = lowering.AlignedRows(*operand, problem.out.type, kernel.width);
-  }
-  return problem;
 }
 
 KernelCall Call(const Kernel& kernel, const Lowering& lowering, const AttentionProblem& problem) {
@@ -151,8 +145,6 @@ KernelCall Call(const Kernel& kernel, const Lowering& lowering, const AttentionP
       demand);
 
   KernelCall call(kernel.files.back(), std::string(kernel.entry));
-  call.Include("attention_arguments.h").Include("gpu_attention.cl");
-  for (const std::string_view file : kernel.files) call.Include(file);
   choice.AddTo(call);
   if (&kernel == &kTiledKernel)
     call.Define("SPAN", TiledSpan(choice.sizes(), LoadOf(lowering, problem)) / 4);
@@ -163,11 +155,16 @@ KernelCall Call(const Kernel& kernel, const Lowering& lowering, const AttentionP
       .Buffer("out", problem.out)
       .Buffer("mask", mask)
       .Struct(HeadsOf(problem));
+  AddReach(call, problem);
+  call.Include("attention_arguments.h").Include("gpu_attention.cl");
+  for (const std::string_view file : kernel.files) call.Include(file);
 
+  // One query has no stride either, but over a cache another kernel takes it.
+  const bool keeps_strides = !lowering.options().dynamic || problem.starts;
   call.Define("HEAD_SIZE", shape[3])
       .Define("operand_TYPE", ToString(problem.out.type))
-      .Define("MASKED", problem.mask.has_value())
-      .Define("MASK_SHARED", problem.mask && mask.strides[2] == 0 && !lowering.options().dynamic)
+      .Define("LIMITED", problem.IsLimited())
+      .Define("MASK_SHARED", problem.mask && mask.strides[2] == 0 && keeps_strides)
       .Groups({CeilDiv(shape[2], choice.sizes().at("tile_queries")), shape[1], shape[0]},
               {demand(choice.sizes()).group_size, 1, 1})
       .Flops(problem.Flops());
@@ -175,16 +172,16 @@ KernelCall Call(const Kernel& kernel, const Lowering& lowering, const AttentionP
 }
 
 void LowerTiled(Lowering& lowering, const AttentionProblem& given) {
-  lowering.Launch(Call(kTiledKernel, lowering, Aligned(kTiledKernel, lowering, given)));
+  lowering.Launch(Call(kTiledKernel, lowering, Prepared(lowering, given, kTiledKernel.width)));
 }
 
 void LowerMma(Lowering& lowering, const AttentionProblem& given) {
-  const AttentionProblem problem = Aligned(kMmaKernel, lowering, given);
+  const AttentionProblem problem = Prepared(lowering, given, kMmaKernel.width);
   lowering.Launch(Call(kMmaKernel, lowering, problem), &problem);
 }
 
 void LowerWgmma(Lowering& lowering, const AttentionProblem& given) {
-  const AttentionProblem problem = Aligned(kWgmmaKernel, lowering, given);
+  const AttentionProblem problem = Prepared(lowering, given, kWgmmaKernel.width);
   lowering.Launch(Call(kWgmmaKernel, lowering, problem)
                       .NeedsSm90a()
                       .Fallback(Call(kMmaKernel, lowering, problem)),
@@ -217,8 +214,10 @@ const AttentionImplementation kTiled("portable", TiledPriority, LowerTiled);
 
 shared::Heads HeadsOf(const AttentionProblem& problem) {
   const auto strides = [](const Tensor& tensor) {
-    return shared::HeadStrides{
-        .batch = tensor.strides[0], .head = tensor.strides[1], .token = tensor.strides[2]};
+    const auto stride = [&](int axis) {
+      return tensor.shape[axis] == 1 ? 0 : tensor.strides[axis];
+    };
+    return shared::HeadStrides{.batch = stride(0), .head = stride(1), .token = stride(2)};
   };
   const Tensor& mask = problem.mask ? *problem.mask : problem.out;
   return {.strides = {strides(problem.q), strides(problem.k), strides(problem.v),
@@ -227,7 +226,8 @@ shared::Heads HeadsOf(const AttentionProblem& problem) {
           .queries = problem.q.shape[2],
           .keys = problem.k.shape[2],
           .scale = problem.scale,
-          .heads = problem.q.shape[1]};
+          .heads = problem.q.shape[1],
+          .reach = ReachOf(problem)};
 }
 
 }  // namespace tonnage::plugin

@@ -117,7 +117,7 @@ void ScaledDotProductAttention(Translation& t) {
   const Value mask = t.OptionalInput(3);
   if (mask && mask.rank() > 0 && !spec.causal) spec.mask = mask;
   if (const Value scale = t.OptionalInput(4)) spec.scale = Reshape(scale, {});
-  t.SetOutput(Attend(t.Input(0), t.Input(1), t.Input(2), spec).output);
+  t.SetOutput(Attend(t.Input(0), t.Input(1), t.Input(2), spec));
 }
 
 // clang-format off

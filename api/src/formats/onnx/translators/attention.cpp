@@ -50,16 +50,19 @@ void Attention(Translation& t) {
   if (const Value lengths = t.OptionalInput(6); lengths && !past) {
     spec.query_offset = AlongAxis(lengths, 0, 4) - query.dim(2);
   }
-  const AttentionResult result = Attend(query, key, value, spec);
-  t.SetOutput(0, t.Input(0).rank() == 4 ? result.output : MergeHeads(result.output));
+  const auto set_output = [&](Value output) {
+    t.SetOutput(0, t.Input(0).rank() == 4 ? output : MergeHeads(output));
+  };
   t.SetOutput(1, key);
   t.SetOutput(2, value);
-
-  const std::array stages = {result.scores, result.capped_scores, result.masked_scores,
-                             result.probabilities};
   const std::int64_t mode = t.Int("qk_matmul_output_mode", 0);
-  Require(mode >= 0 && mode < std::ssize(stages), "{} is not a qk_matmul_output_mode", mode);
-  t.SetOutput(3, stages[mode]);
+  Require(mode >= 0 && mode < 4, "{} is not a qk_matmul_output_mode", mode);
+  if (!t.NeedsOutput(3)) return set_output(Attend(query, key, value, spec));
+
+  const AttentionResult result = AttendInSteps(query, key, value, spec);
+  set_output(result.output);
+  t.SetOutput(3, std::array{result.scores, result.capped_scores, result.masked_scores,
+                            result.probabilities}[mode]);
 }
 
 void RotaryEmbedding(Translation& t) {

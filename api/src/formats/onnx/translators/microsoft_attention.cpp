@@ -1,5 +1,7 @@
 // The attention ops of ONNX Runtime's transformer optimizer and model builder.
 
+#include <cmath>
+
 #include "formats/onnx/translators/quantization.hpp"
 #include "graph/decompose/attention.hpp"
 #include "graph/decompose/indexing.hpp"
@@ -45,7 +47,7 @@ Value AttendPadded(Translation& t, const Heads& heads, Value padding, Value bias
   }
   const AttentionSpec spec{bias, ScaleOf(t, query.type()), t.Flag("unidirectional"),
                            key.dim(2) - query.dim(2)};
-  return MergeHeads(Attend(query, key, value, spec).output);
+  return MergeHeads(Attend(query, key, value, spec));
 }
 
 // From the projections side by side, and a past of keys and values stacked.
@@ -100,9 +102,10 @@ void MultiHeadAttention(Translation& t) {
 }
 
 // The positions are [batch or 1, length].
+Value AnglesAt(Value table, Value positions) { return Unsqueeze(Gather(table, positions, 0), {1}); }
+
 Value RotateAt(Value x, Value positions, Value cos, Value sin, bool interleaved) {
-  const auto angles = [&](Value cache) { return Unsqueeze(Gather(cache, positions, 0), {1}); };
-  return Rotate(x, angles(cos), angles(sin), interleaved);
+  return Rotate(x, AnglesAt(cos, positions), AnglesAt(sin, positions), interleaved);
 }
 
 void RotaryEmbedding(Translation& t) {
@@ -144,18 +147,46 @@ Value Written(Value cache, Value x, Value positions, std::int64_t length) {
   return Reshape(Emit(ops::Scatter{}, {by_head(cache), by_head(rows), by_head(x)}), cache.shape());
 }
 
-void GroupQueryAttention(Translation& t) {
-  RefuseExtras(t, 11, {"smooth_softmax", "kv_cache_bit_width", "sliding_window_cache"});
-  if (!t.Flag("causal", true)) throw Unsupported("Only causal attention is supported");
-  auto [query, key, value] = GroupedHeads(t);
-  const std::int64_t tokens = query.dim(2);
-  const std::int64_t total = t.Input(6).Int();
-  Require(total >= tokens, "There are {} new tokens, but {} in all", tokens, total);
+// How many keys before its own a query sees.
+std::int64_t KeysBefore(Translation& t) {
+  const std::int64_t window = t.Int("local_window_size", -1);
+  return window > 0 ? window - 1 : -1;
+}
 
-  // Input 5 has the last position of each sequence. A first prompt is padded at its end.
-  const Value last = Reshape(Convert(t.Input(5), ElementType::i64), {query.dim(0), 1});
-  const Value start = (last + 1.0 - tokens) * (total > tokens ? 1.0 : 0.0);
-  const Value positions = start + Iota(t.builder(), tokens);
+// These give the output in heads, and the two caches. The starts are [batch].
+std::vector<Value> AttendWithCache(Translation& t, const Heads& heads, Value starts,
+                                   std::int64_t total) {
+  using Op = ops::Attention;
+  const auto& [query, key, value] = heads;
+  const double scale = t.Float("scale", 0);
+  Op op = {.scale = static_cast<float>(scale != 0 ? scale : 1 / std::sqrt(query.dim(3))),
+           .softcap = static_cast<float>(t.Float("softcap", 0)),
+           .causal = true,
+           .keys_before = KeysBefore(t),
+           .cache = Op::Cache::kCopied,
+           .capacity = total};
+  AttentionOperands operands = {query, key, value};
+  operands[Op::kStarts] = starts;
+  operands[Op::kKeyCache] = t.OptionalInput(3) ? t.Input(3) : Slice(key, 2, 0, 0);
+  operands[Op::kValueCache] = t.OptionalInput(4) ? t.Input(4) : Slice(value, 2, 0, 0);
+  if (Value mask = t.OptionalInput(10)) {
+    Require(mask.rank() == 4, "The attention bias must have four axes");
+    const std::int64_t unused = std::max(operands[Op::kKeyCache].dim(2), total) - total;
+    operands[Op::kMask] = Pad(mask, Shape(4), {0, 0, 0, unused}, ops::PadMode::kConstant);
+  }
+  if (t.Flag("do_rotary")) {
+    op.rotation = {2 * t.Input(7).dim(1), t.Flag("rotary_interleaved")};
+    const Value positions = t.OptionalInput(9);
+    operands[Op::kCos] = positions ? AnglesAt(t.Input(7), positions) : t.Input(7);
+    operands[Op::kSin] = positions ? AnglesAt(t.Input(8), positions) : t.Input(8);
+  }
+  return EmitAttention(op, operands);
+}
+
+std::vector<Value> AttendWithCacheInSteps(Translation& t, Heads heads, Value starts,
+                                          std::int64_t total) {
+  auto& [query, key, value] = heads;
+  const Value positions = Unsqueeze(starts, {1}) + Iota(t.builder(), query.dim(2));
   if (t.Flag("do_rotary")) {
     for (Value* x : {&query, &key}) {
       *x = RotateAt(*x, t.OptionalInput(9) ? t.Input(9) : positions, t.Input(7), t.Input(8),
@@ -165,17 +196,33 @@ void GroupQueryAttention(Translation& t) {
   key = Written(t.OptionalInput(3), key, positions, total);
   value = Written(t.OptionalInput(4), value, positions, total);
 
-  const std::int64_t window = t.Int("local_window_size", -1);
   const AttentionSpec spec{.mask = t.OptionalInput(10),
                            .scale = ScaleOf(t, query.type()),
                            .causal = true,
-                           .query_offset = Unsqueeze(start, {2, 3}),
+                           .query_offset = AlongAxis(starts, 0, 4),
                            .softcap = t.Float("softcap", 0),
-                           .keys_before = window > 0 ? window - 1 : -1};
+                           .keys_before = KeysBefore(t)};
   const auto in_use = [&](Value cache) { return Slice(cache, 2, 0, total); };
-  t.SetOutput(0, MergeHeads(Attend(query, in_use(key), in_use(value), spec).output));
-  t.SetOutput(1, key);
-  t.SetOutput(2, value);
+  return {AttendInSteps(query, in_use(key), in_use(value), spec).output, key, value};
+}
+
+void GroupQueryAttention(Translation& t) {
+  RefuseExtras(t, 11, {"smooth_softmax", "kv_cache_bit_width", "sliding_window_cache"});
+  if (!t.Flag("causal", true)) throw Unsupported("Only causal attention is supported");
+  const Heads heads = GroupedHeads(t);
+  const std::int64_t tokens = heads.query.dim(2);
+  const std::int64_t total = t.Input(6).Int();
+  Require(total >= tokens, "There are {} new tokens, but {} in all", tokens, total);
+
+  // Input 5 has the last position of each sequence. A first prompt is padded at its end.
+  const Value last = Reshape(Convert(t.Input(5), ElementType::i64), {heads.query.dim(0)});
+  const Value starts = (last + 1.0 - tokens) * (total > tokens ? 1.0 : 0.0);
+  const std::vector<Value> results = SuitsAttention(heads.query, heads.value)
+                                         ? AttendWithCache(t, heads, starts, total)
+                                         : AttendWithCacheInSteps(t, heads, starts, total);
+  t.SetOutput(0, MergeHeads(results[0]));
+  t.SetOutput(1, results[1]);
+  t.SetOutput(2, results[2]);
 }
 
 const TranslatorTable kTable(Dialect::kOnnx,

@@ -1,0 +1,36 @@
+// The new keys and values that a kernel APPENDS to the cache `k` and `v`.
+
+#if APPENDS
+#define ENTRY_PARAMETERS , ROWS_OF(new_k), ROWS_OF(new_v) ANGLE_PARAMETERS
+#else
+#define ENTRY_PARAMETERS
+#endif
+
+// The cache outlives the inference, so an overflow in it is never harmless. A replay that extends
+// f16 stores NaN for it, and so disagrees with the replay that cuts it down.
+#define CACHEABLE(name, x, alarm) (TYPE_IS(name, f16) ? cacheable(x, alarm) : (x))
+INLINE float cacheable(float x, Alarm alarm) {
+  x = watched_one(x, alarm);
+#if CHECKED && defined(REPLAY)
+  if (fabs(x) >= BEYOND_F16 && isfinite(x)) return NAN;
+#endif
+  return x;
+}
+
+#define ENTRY_PAIRS ((max(KEY_SIZE, VALUE_SIZE) + 1) / 2)
+
+// Writes one pair of a token's key, and one of its value.
+#define APPEND_PAIRS(batch, key_head, token, number, sight)                                       \
+  do {                                                                                            \
+    const int position_ = (sight).origin + (token);                                               \
+    const Pair key_ = pair_of(POINTER(new_k) + ROW_START(new_k, batch, key_head, token), KEY_SIZE, \
+                              min(number, (KEY_SIZE - 1) / 2), TURN(batch, 0, token, position_)); \
+    const Pair value_ = pair_of(POINTER(new_v) + ROW_START(new_v, batch, key_head, token),        \
+                                VALUE_SIZE, min(number, (VALUE_SIZE - 1) / 2), no_turn());        \
+    STORE_PAIR(k, ROW_START(k, batch, key_head, position_), key_, CACHEABLE, ALARM);              \
+    STORE_PAIR(v, ROW_START(v, batch, key_head, position_), value_, CACHEABLE, ALARM);            \
+  } while (0)
+
+#define QUERY_PAIR(batch, head, token, number, sight)                     \
+  pair_of(POINTER(q) + ROW_START(q, batch, head, token), KEY_SIZE, number, \
+          TURN(batch, 0, token, (sight).origin + (token)))

@@ -1,0 +1,48 @@
+// Which keys the queries of attention see, and the cap on their scores. With LIMITED that depends
+// on a query's position. With CACHED the keys are a cache, and `starts` says how full it is.
+
+#ifndef LIMITED
+#define LIMITED 0
+#endif
+
+// For one row of the batch. Query 0 stands at the key `origin`, and there are `keys` in all.
+typedef struct {
+  int origin, keys, before, after;
+} Sight;
+
+INLINE Sight sight_of(Reach reach, int origin, int keys) {
+  const Sight sight = {origin, keys, reach.before, reach.after};
+  return sight;
+}
+
+#if CACHED
+// A row whose new keys do not fit has no keys, so it writes none either.
+INLINE Sight sight_in_cache(Reach reach, long start, int queries, int capacity) {
+  const bool fits = start >= 0 && start <= capacity - queries;
+  return sight_of(reach, fits ? start : 0, fits ? start + queries : 0);
+}
+#define STARTS_PARAMETER , BUFFER(starts)
+#define SIGHT(reach, batch, queries, keys) \
+  sight_in_cache(reach, LOAD(starts, (long)(batch) * (reach).starts_stride), queries, keys)
+#else
+#define STARTS_PARAMETER
+#define SIGHT(reach, batch, queries, keys) sight_of(reach, (reach).offset, keys)
+#endif
+
+// A query sees the keys from the one up to the other. Both grow with the query.
+INLINE int first_seen(Sight sight, int query) {
+  return LIMITED ? max(sight.origin + query - sight.before, 0) : 0;
+}
+INLINE int end_seen(Sight sight, int query) {
+  return LIMITED ? min(sight.origin + query + sight.after + 1, sight.keys) : sight.keys;
+}
+
+#if !CAPPED
+#define CAP(score, softcap) (score)
+#elif defined(NVIDIA) && (TYPE_IS(operand, f16) || TYPE_IS(operand, bf16))
+// Precise enough beside weights of 16 bits.
+#define CAP(score, softcap) \
+  ((softcap) - 2 * (softcap) * native_recip(native_exp((score) * native_divide(2.0f, softcap)) + 1))
+#else
+#define CAP(score, softcap) ((softcap) * tanh((score) / (softcap)))
+#endif

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "graph/ops/attention.hpp"
+#include "lowering/lowering.hpp"
+#include "ops/attention_positions.h"
+
+namespace tonnage::plugin {
+
+/// The operands of a rotation, with one type and one layout: see ops::Attention::kCos.
+struct Turning {
+  /// From the inputs `first` and `first + 1`.
+  static Turning Of(Lowering& lowering, int first, graph::ops::Rotation rotation);
+
+  Tensor cos, sin;
+  graph::ops::Rotation rotation;
+};
+
+/// For ANGLE_PARAMETERS, in rotation.cl.
+void AddAngleArguments(KernelCall& call, const std::optional<Turning>& turning);
+
+/// Adds a buffer of rank 4 and its RowStrides. An axis of extent 1 broadcasts.
+void AddRows(KernelCall& call, std::string_view name, const Tensor& tensor);
+
+/// Sizes a call for MY_ROW, in rotation.cl.
+KernelCall& ForEachRow(KernelCall& call, const Lowering& lowering, std::int64_t rows);
+
+}  // namespace tonnage::plugin
