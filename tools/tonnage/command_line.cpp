@@ -84,6 +84,7 @@ class Grammar {
     CLI::App& command =
         AddCommand("estimate", Estimate, "Say what `memory` would report, with nothing allocated",
                    "  tonnage estimate model.onnx --shape input=32,3,224,224 --streams 2\n"
+                   "  tonnage estimate decoder.xml --context 4096\n"
                    "  tonnage estimate a.xml b.onnx --profile profile.json -d GPU --json");
     command.add_option("MODEL", options_.models, "OpenVINO IR or ONNX")->required();
     AddLoadOptions(command);
@@ -95,7 +96,8 @@ class Grammar {
     CLI::App& command = AddCommand(
         "bench", Bench, "Time a model, with benchmark_app's flags",
         "  tonnage bench -m model.xml -d GPU -hint throughput -t 5\n"
-        "  tonnage bench -m bert.onnx -shape 'ids[1,128],mask[1,128]' -niter 100 -pc\n\n"
+        "  tonnage bench -m bert.onnx -shape 'ids[1,128],mask[1,128]' -niter 100 -pc\n"
+        "  tonnage bench -m decoder.xml --context 2048 -c LOGITS=LAST\n\n"
         "Long flags take one dash or two. benchmark_app's other spellings work as well:\n"
         "-nstreams, -nireq, -infer_precision, -cdir, --number_iterations and so on.");
     BenchOptions& bench = options_.bench;
@@ -119,6 +121,10 @@ class Grammar {
         ->check(CLI::Range(1, 100));
     command.add_flag("--use_device_mem", bench.device_memory, "Keep the data on the device");
     command.add_flag("--pc", bench.perf_counts, "Print each layer's time and kernel");
+    command
+        .add_option("--prompt", bench.prompt, "With --context, the tokens before the timed ones")
+        ->type_name("N")
+        ->check(Positive());
     command.add_flag("--no_warmup", bench.no_warmup, "Time the first inferences too");
     AddImageOptions(command);
     AddLoadOptions(command, /*config_may_be_a_file=*/true);
@@ -167,6 +173,7 @@ class Grammar {
     AddKey(command, "--streams", "NUM_STREAMS", "N", "Inferences that may run at once");
     AddKey(command, "--requests", "NUM_REQUESTS", "N", "Requests (default: one a stream)");
     AddKey(command, "--budget", "MEMORY_BUDGET", "SIZE", "For each network: 512MiB, 1.5GB, 80%");
+    AddKey(command, "--context", "MAX_CONTEXT", "N", "The tokens that a decoder's cache holds");
     AddKey(command, "--dump", "DUMP_DIR", "DIR",
            "Write the graph after each pass, and the kernels");
     const auto set_all = [this, config_may_be_a_file](const std::vector<std::string>& settings) {

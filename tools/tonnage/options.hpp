@@ -22,6 +22,7 @@ struct BenchOptions {
   std::vector<std::string> config_files;
   std::optional<std::uint64_t> iterations;
   std::optional<double> seconds;
+  std::optional<std::int64_t> prompt;  ///< tokens
   int percentile = 50;
   bool device_memory = false;
   bool perf_counts = false;

@@ -94,6 +94,7 @@ void BindRequest(nb::module_& module) {
           [](Request& request, std::int64_t ms) { return request.Wait(ms) != RESULT_NOT_READY; },
           WithoutGil())
       .def("cancel", &Request::Cancel, WithoutGil())
+      .def("trim_state", &Request::TrimState, WithoutGil())
       .def("profile", &Request::GetProfile, WithoutGil())
       .def(
           "states",

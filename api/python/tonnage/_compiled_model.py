@@ -57,6 +57,11 @@ class CompiledModel(HasPorts):
             if (request := self._own_request) is not None:
                 request.reset_state()
 
+    def trim_state(self, tokens: int) -> None:
+        """InferRequest.trim_state, for the cache that calls of this object build up."""
+        with self._turn():
+            self._request_for_calls().trim_state(tokens)
+
     def get_property(self, property: str) -> Any:
         return _config.get_property(property, self._loaded.metric, self._loaded.config)
 

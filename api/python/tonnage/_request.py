@@ -284,6 +284,10 @@ class InferRequest:
         for state in self._request.states():
             state.reset()
 
+    def trim_state(self, tokens: int) -> None:
+        """Keeps the first so many tokens of the key-value cache. Needs MAX_CONTEXT."""
+        self._request.trim_state(tokens)
+
     def _drop_views(self) -> None:
         """They would keep the memory of a closed model's tensors."""
         for feed in self._feeds:

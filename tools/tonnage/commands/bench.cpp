@@ -6,10 +6,12 @@
 
 #include "commands/commands.hpp"
 #include "config_file.hpp"
+#include "data/decoder_inputs.hpp"
 #include "data/samples.hpp"
 #include "models.hpp"
 #include "report/json.hpp"
 #include "terminal.hpp"
+#include "tonnage/error.hpp"
 
 namespace tonnage::cli {
 namespace {
@@ -54,6 +56,27 @@ class LayerClock {
   std::uint64_t inferences_ = 0;
 };
 
+/// Says how long to go on, and shows how far that is.
+class Schedule {
+ public:
+  explicit Schedule(const BenchOptions& options)
+      : iterations_(options.iterations.value_or(1)),
+        limit_ms_(1000 * options.seconds.value_or(options.iterations ? 0 : kDefaultSeconds)) {}
+
+  bool GoesOnAfter(std::uint64_t done) {
+    bar_.Update("timing", limit_ms_ > 0 ? ElapsedMs() : done,
+                limit_ms_ > 0 ? limit_ms_ : iterations_);
+    return done < iterations_ || ElapsedMs() < limit_ms_;
+  }
+  double ElapsedMs() const { return Milliseconds(start_); }
+
+ private:
+  const std::uint64_t iterations_;
+  const double limit_ms_;
+  ProgressBar bar_{"bench"};
+  const Clock::time_point start_ = Clock::now();
+};
+
 /// Keeps the requests busy in turn, and records what they take.
 class Benchmark {
  public:
@@ -90,9 +113,6 @@ class Benchmark {
   }
 
   void Measure(Timings& timings) {
-    const std::uint64_t iterations = options_.iterations.value_or(1);
-    const double limit_ms =
-        1000 * options_.seconds.value_or(options_.iterations ? 0 : kDefaultSeconds);
     LayerClock layers;
     const auto collect = [&](Slot& slot) {
       if (!slot.running) return;
@@ -100,19 +120,16 @@ class Benchmark {
       if (options_.perf_counts) layers.Add(slot.request.GetProfile());
     };
 
-    ProgressBar bar("bench");
-    const Clock::time_point start = Clock::now();
-    for (std::uint64_t i = 0; i < iterations || Milliseconds(start) < limit_ms; ++i) {
+    Schedule schedule(options_);
+    for (std::uint64_t i = 0; schedule.GoesOnAfter(i); ++i) {
       Slot& slot = slots_[i % slots_.size()];
       const Sample& sample = samples_[i % samples_.size()];
       collect(slot);
       Start(slot, sample);
       timings.frames += BatchOf(sample);
-      bar.Update("timing", limit_ms > 0 ? Milliseconds(start) : i,
-                 limit_ms > 0 ? limit_ms : iterations);
     }
     std::ranges::for_each(slots_, collect);
-    timings.duration_ms = Milliseconds(start);
+    timings.duration_ms = schedule.ElapsedMs();
     std::ranges::sort(timings.latencies_ms);
     timings.batch = BatchOf(samples_.front());
     timings.api = async_ ? "async" : "sync";
@@ -177,6 +194,100 @@ class Benchmark {
   bool feed_once_ = false;
 };
 
+/// Runs a decoder's prompt, and then single tokens up to the end of its context, again and again.
+class DecoderBenchmark {
+ public:
+  /// Throws for flags that do not go together, before the wait for a load.
+  static void CheckFlags(const Options& options) {
+    const BenchOptions& bench = options.bench;
+    const auto context = ContextOf(options);
+    if (!context && bench.prompt) throw InvalidArgument("--prompt needs --context.");
+    if (context == 1)
+      throw InvalidArgument("--context must hold a prompt and a token: give 2 or more.");
+    if (context > 1 && bench.prompt >= context)
+      throw InvalidArgument("--prompt must leave room in --context for a token.");
+    if (context && (!options.inputs.empty() || !bench.data_shape.empty() || bench.device_memory ||
+                    bench.api == "async")) {
+      throw InvalidArgument(
+          "with --context, bench makes up a decoder's inputs and runs one token at a time, so it "
+          "takes none of -i, -data_shape, -use_device_mem and -api async.");
+    }
+  }
+
+  DecoderBenchmark(const ExecutableNetwork& network, std::int64_t context,
+                   const BenchOptions& options)
+      : options_(options),
+        context_(context),
+        prompt_(options.prompt.value_or(context - std::min(kTimedTokens, (context + 1) / 2))),
+        inputs_(network.inputs()),
+        request_(network.CreateInferRequest()) {}
+
+  double WarmUp() {
+    const double ms = RunPrompt();
+    Run(prompt_, 1);
+    return ms;
+  }
+
+  void Measure(Timings& timings) {
+    timings.prompt = {prompt_, RunPrompt()};
+    LayerClock layers;
+    Schedule schedule(options_);
+    for (std::int64_t i = 0; schedule.GoesOnAfter(i); ++i) {
+      const std::int64_t past = prompt_ + i % (context_ - prompt_);
+      if (past == prompt_) request_.TrimState(prompt_);
+      timings.duration_ms += timings.latencies_ms.emplace_back(Run(past, 1));
+      timings.frames += inputs_.batch();
+      if (options_.perf_counts) layers.Add(request_.GetProfile());
+    }
+    std::ranges::sort(timings.latencies_ms);
+    timings.batch = inputs_.batch();
+    timings.api = "sync";
+    timings.layers = layers.Means();
+  }
+
+ private:
+  static constexpr std::int64_t kTimedTokens = 32;
+
+  double RunPrompt() {
+    for (VariableState& state : request_.QueryState()) state.Reset();
+    double ms = 0;
+    const std::int64_t most = std::min(prompt_, inputs_.most_tokens());
+    for (std::int64_t past = 0; past < prompt_; past += most)
+      ms += Run(past, std::min(most, prompt_ - past));
+    return ms;
+  }
+
+  double Run(std::int64_t past, std::int64_t count) {
+    inputs_.Feed(request_, past, count);
+    const Clock::time_point start = Clock::now();
+    request_.Infer();
+    return Milliseconds(start);
+  }
+
+  const BenchOptions& options_;
+  const std::int64_t context_;
+  const std::int64_t prompt_;
+  DecoderInputs inputs_;
+  InferRequest request_;
+};
+
+/// Times it, and reports while its requests still hold their memory.
+template <class AnyBenchmark>
+void MeasureAndPrint(AnyBenchmark&& benchmark, const Core& core, const ExecutableNetwork& network,
+                     const Options& options, Timings timings) {
+  if (!options.bench.no_warmup) timings.first_inference_ms = benchmark.WarmUp();
+  benchmark.Measure(timings);
+
+  const Report report = Measure(core, options.device, {network});
+  if (options.json) {
+    fmt::print("{}\n", ToJson(report, timings, options.bench.percentile));
+    return;
+  }
+  PrintSummary(timings, report.device.name, options.bench.percentile);
+  fmt::print("[ INFO ] Peak memory:  {}\n\n", FormatBytes(report.networks.front().peak_bytes));
+  PrintTables(report, false);
+}
+
 /// The command line wins over config files, and a later file over an earlier one.
 Options WithFullConfig(const Core& core, Options options) {
   const std::vector<std::string>& files = options.bench.config_files;
@@ -192,29 +303,27 @@ Options WithFullConfig(const Core& core, Options options) {
 void Bench(const Options& given) {
   Core core;
   const Options options = WithFullConfig(core, given);
+  DecoderBenchmark::CheckFlags(options);
+  const auto context = ContextOf(options);
   Timings timings;
 
   const Clock::time_point before_read = Clock::now();
   const CNNNetwork model = ReadModels(core, options).front();
   timings.read_ms = Milliseconds(before_read);
-  std::vector<Sample> samples = MakeSamples(model.inputs(), options);
+  std::vector<Sample> samples;
+  if (!context) samples = MakeSamples(model.inputs(), options);
 
   const Clock::time_point before_load = Clock::now();
   const ExecutableNetwork network = Load(core, model, options);
   timings.load_ms = Milliseconds(before_load);
 
-  Benchmark benchmark(core, network, std::move(samples), options);
-  if (!options.bench.no_warmup) timings.first_inference_ms = benchmark.WarmUp();
-  benchmark.Measure(timings);
-
-  const Report report = Measure(core, options.device, {network});
-  if (options.json) {
-    fmt::print("{}\n", ToJson(report, timings, options.bench.percentile));
-    return;
+  if (context) {
+    MeasureAndPrint(DecoderBenchmark(network, *context, options.bench), core, network, options,
+                    timings);
+  } else {
+    MeasureAndPrint(Benchmark(core, network, std::move(samples), options), core, network, options,
+                    timings);
   }
-  PrintSummary(timings, report.device.name, options.bench.percentile);
-  fmt::print("[ INFO ] Peak memory:  {}\n\n", FormatBytes(report.networks.front().peak_bytes));
-  PrintTables(report, false);
 }
 
 }  // namespace tonnage::cli

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "commands/commands.hpp"
+#include "data/decoder_inputs.hpp"
 #include "data/inputs.hpp"
 #include "data/npy.hpp"
 #include "files.hpp"
@@ -12,11 +13,28 @@
 namespace tonnage::cli {
 namespace {
 
+/// What a decoder's first step takes beside the tokens in its file, by input.
+std::vector<Blob::Ptr> ImpliedInputs(const std::vector<TensorInfo>& inputs,
+                                     const std::vector<std::vector<std::string>>& files,
+                                     const Options& options) {
+  if (!ContextOf(options)) return std::vector<Blob::Ptr>(inputs.size());
+  const DecoderInputs decoder(inputs);
+  const std::size_t tokens = decoder.tokens_input();
+  const Shape shape =
+      files[tokens].empty()
+          ? Shape{decoder.batch(), 1}
+          : ReadInput(files[tokens].front(), inputs[tokens], options.image)->shape();
+  std::vector<Blob::Ptr> implied = decoder.ForTokens(shape[0], 0, shape[1]);
+  if (!options.random_inputs) implied[tokens] = nullptr;
+  return implied;
+}
+
 std::vector<Blob::Ptr> ReadInputs(const std::vector<TensorInfo>& inputs, const Options& options) {
   const auto files = AssignFiles(inputs, options.inputs);
+  std::vector<Blob::Ptr> blobs = ImpliedInputs(inputs, files, options);
   std::string missing;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (files[i].empty() && !options.random_inputs)
+    if (files[i].empty() && !blobs[i] && !options.random_inputs)
       missing += "\n  " + Printable(Describe(inputs[i]));
     if (files[i].size() > 1) {
       throw InvalidArgument(fmt::format("-i gives the input '{}' twice", inputs[i].name));
@@ -26,10 +44,9 @@ std::vector<Blob::Ptr> ReadInputs(const std::vector<TensorInfo>& inputs, const O
     throw InvalidArgument("an input is missing. Give -i NAME=FILE for each of these, or --random:" +
                           missing);
   }
-  std::vector<Blob::Ptr> blobs(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    blobs[i] = files[i].empty() ? MakeNoise(inputs[i])
-                                : ReadInput(files[i].front(), inputs[i], options.image);
+    if (!files[i].empty()) blobs[i] = ReadInput(files[i].front(), inputs[i], options.image);
+    if (!blobs[i]) blobs[i] = MakeNoise(inputs[i]);
   }
   return blobs;
 }
@@ -56,11 +73,17 @@ void FixDynamicShapes(CNNNetwork& network, const std::vector<Blob::Ptr>& blobs,
 void Run(const Options& options) {
   Core core;
   CNNNetwork network = ReadModels(core, options).front();
-  const std::vector<Blob::Ptr> inputs = ReadInputs(network.inputs(), options);
-  FixDynamicShapes(network, inputs, options);
+  // Only the load tells which of a decoder's inputs are left once its cache is state.
+  const bool decodes = ContextOf(options).has_value();
+  std::vector<Blob::Ptr> inputs;
+  if (!decodes) {
+    inputs = ReadInputs(network.inputs(), options);
+    FixDynamicShapes(network, inputs, options);
+  }
   if (!options.output.empty()) CreateFolder(options.output);
 
   const ExecutableNetwork loaded = Load(core, network, options);
+  if (decodes) inputs = ReadInputs(loaded.inputs(), options);
   InferRequest request = loaded.CreateInferRequest();
   for (std::size_t i = 0; i < inputs.size(); ++i) request.SetInput(i, inputs[i]);
   request.Infer();

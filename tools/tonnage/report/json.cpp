@@ -112,6 +112,8 @@ Json DescribeReport(const Report& report, bool with_layers) {
     json["networks"].push_back(DescribeOwner(network, report.estimated));
     json["networks"].back()["plan"] = DescribePlan(network.plan, with_layers);
   }
+  for (std::size_t i = 0; i < report.longest_contexts.size(); ++i)
+    json["networks"][i]["max_context_size"] = report.longest_contexts[i];
   for (const MemoryFigures& owner : report.other_owners) {
     json["other_owners"].push_back(DescribeFigures(owner));
   }
@@ -152,6 +154,11 @@ std::string ToJson(const Report& report, const Timings& timings, int percentile)
     json["latency_ms"][fmt::format("p{}", percentile)] = timings.Percentile(percentile);
   }
   if (timings.first_inference_ms) json["first_inference_ms"] = *timings.first_inference_ms;
+  if (const auto& prompt = timings.prompt) {
+    json["prompt_tokens"] = prompt->tokens;
+    json["time_to_first_token_ms"] = prompt->ms;
+    json["tokens_per_second"] = timings.FramesPerSecond();
+  }
   if (!timings.layers.empty()) {
     json["compute_ms"] = timings.LayerTotal(false) / 1000;
     json["transfer_ms"] = timings.LayerTotal(true) / 1000;

@@ -23,6 +23,8 @@ struct OutputSummary {
 struct Report : DeviceEstimate {
   bool estimated = false;
   bool has_unbounded_input = false;
+  /// By network, in an estimate under MAX_CONTEXT: the longest with which it would fit alone.
+  std::vector<std::uint64_t> longest_contexts;
   std::vector<MemoryFigures> other_owners;  ///< the application and the pools
   DeviceMemoryUsage usage;
   std::vector<OutputSummary> outputs;

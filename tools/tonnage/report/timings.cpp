@@ -64,6 +64,10 @@ void PrintSummary(const Timings& timings, const std::string& device, int percent
   print_latency("Min", timings.Percentile(0));
   print_latency("Max", timings.Percentile(100));
   fmt::print("[ INFO ] Throughput:   {:.2f} FPS\n", timings.FramesPerSecond());
+  if (!timings.prompt) return;
+  fmt::print("[ INFO ] First token:  {:.2f} ms, for a prompt of {}\n", timings.prompt->ms,
+             timings.prompt->tokens);
+  fmt::print("[ INFO ] Next tokens:  {:.2f} a second\n", timings.FramesPerSecond());
 }
 
 }  // namespace tonnage::cli

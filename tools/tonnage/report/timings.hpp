@@ -18,6 +18,11 @@ struct LayerTime {
   bool IsTransfer() const { return kernel == "transfer"; }
 };
 
+struct PromptTime {
+  std::int64_t tokens = 0;
+  double ms = 0;  ///< the time to the first token
+};
+
 /// What `tonnage bench` measured.
 struct Timings {
   double read_ms = 0;
@@ -29,6 +34,7 @@ struct Timings {
   double frames = 0;  ///< the batch sizes of all the inferences, added up
   std::string api;
   std::vector<LayerTime> layers;
+  std::optional<PromptTime> prompt;  ///< of a decoder, whose inferences are then a token each
 
   /// Interpolates between the two nearest latencies.
   double Percentile(double percent) const;

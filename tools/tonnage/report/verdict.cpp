@@ -63,6 +63,14 @@ std::vector<Sentence> VerdictOf(const Report& report) {
     if (!network.fits) AddShortfall(network, device.name, sentences);
     if (network.headroom_bytes < tightest->headroom_bytes) tightest = &network;
   }
+  for (std::size_t i = 0; i < report.longest_contexts.size(); ++i) {
+    const std::string& name = report.networks[i].name;
+    const std::uint64_t tokens = report.longest_contexts[i];
+    sentences.push_back({tokens
+                             ? fmt::format("The longest context with which {} fits{} is {} tokens.",
+                                           name, report.networks.size() > 1 ? " alone" : "", tokens)
+                             : fmt::format("No context is short enough for {} to fit.", name)});
+  }
   if (!device.fits) return sentences;
   const bool is_one_of_several = tightest != &device && report.networks.size() > 1;
   sentences.push_back(
