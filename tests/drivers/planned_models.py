@@ -4,6 +4,7 @@ the small. They are only planned, so their values do not matter."""
 import numpy as np
 import onnx
 from gpu_models import Model
+from matrix_models import Coding, Layers
 from onnx import TensorProto
 from onnx_builders import Weight, one_op
 
@@ -92,7 +93,23 @@ def compressed_weights():
         model.constant(model.noise(512, 0.01)),
     )
     model.output(model.op("MatMul", model.input((64, 256)), weights))
+    filters = model.constant(np.ones((64, 32, 3, 3), np.int8)), model.constant(model.noise(64))
+    model.output(
+        model.op("Conv", model.input((1, 32, 9, 9)), model.op("DequantizeLinear", *filters, axis=0))
+    )
     return model
+
+
+def decoders():
+    """With a tied table, at the numbers of rows that each kernel takes."""
+    layers, outputs = Layers(), []
+    for coding in Coding("f16"), Coding("u4", 64), Coding("i8", 0, np.float32):
+        table = layers.table(coding, 300, 2048)
+        for rows in 1, 4, 8, 64, 300:
+            state = layers.lookup(table, np.zeros(rows, np.int64))
+            state = layers.gated_block(state, coding, 128, centre=rows == 4)
+            outputs.append(layers.product(layers.norm(state), table))
+    return layers.case(*outputs)[0]
 
 
 def single_ops():
@@ -116,7 +133,7 @@ def save_all(folder):
     """The paths of the models."""
     kinds = products, convolutions, attentions, rows, images, compressed_weights
     paths = [kind().save(folder / f"{kind.__name__}.onnx").path for kind in kinds]
-    for index, (model, _) in enumerate(single_ops()):
+    for index, (model, _) in enumerate([*single_ops(), decoders()]):
         paths.append(folder / f"op{index}.onnx")
         onnx.save(model, paths[-1])
     return paths

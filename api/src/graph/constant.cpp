@@ -211,12 +211,13 @@ std::optional<Constant> Constant::Apply(const Op& op, const std::vector<Constant
 Constant Constant::Reinterpreted(TensorType type) const {
   Require(type.Bytes() == recipe_->type.Bytes(), "A constant of {} bytes was read as one of {}",
           recipe_->type.Bytes(), type.Bytes());
-  if (!recipe_->data || !ReadsFile() || type.Count() <= kTiny)
-    return FromBytes(std::move(type), ReadAll(*this));
-  const auto recipe = std::make_shared<Recipe>(*recipe_);
-  recipe->key = NewRecipe(type, Hasher("reinterpreted").Number(Key()))->key;
-  recipe->type = std::move(type);
-  return Constant(recipe);
+  if (op() && op()->As<ops::Reshape>()) return Inputs().front().Reinterpreted(std::move(type));
+  if (!recipe_->data || type.Count() <= kTiny) return FromBytes(std::move(type), ReadAll(*this));
+  // Flat at first, so that all shapes of it are known to be one weight.
+  const auto flat = std::make_shared<Recipe>(*recipe_);
+  flat->type = {type.type, {type.Count()}};
+  flat->key = NewRecipe(flat->type, Hasher("reinterpreted").Number(Key()))->key;
+  return Apply(ops::Reshape{std::move(type.shape)}, {Constant(flat)}).value();
 }
 
 const TensorType& Constant::type() const { return recipe_->type; }

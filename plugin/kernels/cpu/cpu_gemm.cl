@@ -4,18 +4,7 @@
 //
 // The sum over k goes in taps: runs of `run` contiguous inputs. A plain product has one. Where a
 // convolution's tap falls in the padding, its row reads `zeros` instead. COMPRESSED weights are
-// integers, and each of their `runs` has a panel's worth of `scales`, then one of shifts.
-
-#define PANEL (VECTORS * WIDTH)
-#define FOR_ROWS UNROLL for (int r = 0; r < ROWS; ++r)
-#define FOR_VECTORS UNROLL for (int j = 0; j < VECTORS; ++j)
-
-// A prefetch never faults, wherever it points.
-#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
-#define PREFETCH(at) __builtin_prefetch((const void *)(size_t)(at), 0, 2)
-#else
-#define PREFETCH(at)
-#endif
+// a convolution's integers, and each panel has its `scales`, then its shifts.
 
 #if TYPE_IS(w, i4) || TYPE_IS(w, u4)
 #define WEIGHT_BYTES(count) ((count) / 2)
@@ -41,7 +30,7 @@ INLINE real load_nibbles(global const uchar *bytes) {
 kernel void cpu_gemm(BUFFER(a), BUFFER(w), BUFFER(out), BUFFER(zeros), BUFFER(scales), Product p,
                      EPILOGUE_PARAMETERS ALARM_PARAMETER) {
   const Geometry g = p.geometry;
-  const int m = p.m, n = p.n, run = p.run, runs = p.runs, item_panels = p.item_panels;
+  const int m = p.m, n = p.n, run = p.run, item_panels = p.item_panels;
   const int first_row = get_global_id(0) * ROWS;
   const int batch = get_global_id(2);
   global const float *const a = POINTER(a) + batch * p.a_batch;
@@ -62,7 +51,7 @@ kernel void cpu_gemm(BUFFER(a), BUFFER(w), BUFFER(out), BUFFER(zeros), BUFFER(sc
     }
   }
 #else
-  const int taps = COMPRESSED ? runs : 1;
+  const int taps = 1;
 #endif
 
   const long panel_size = (long)taps * run * PANEL;
@@ -85,14 +74,10 @@ kernel void cpu_gemm(BUFFER(a), BUFFER(w), BUFFER(out), BUFFER(zeros), BUFFER(sc
           rows[r] = inside ? a + (corners[r] + dy * g.width + dx) * p.a_row : POINTER(zeros);
         }
 #else
-    for (int tap = 0; tap < taps; ++tap) {
-        FOR_ROWS rows[r] = a + min(first_row + r, m - 1) * p.a_row + tap * run;
+      {
+        FOR_ROWS rows[r] = a + min(first_row + r, m - 1) * p.a_row;
 #endif
-#if COMPRESSED && CONVOLUTION
         const long table = (long)panel * 2 * PANEL;
-#elif COMPRESSED
-        const long table = ((long)panel * runs + tap) * 2 * PANEL;
-#endif
         NO_UNROLL for (long k = 0; k < run; ++k, w_at += PANEL, ahead += WEIGHT_BYTES(WIDTH)) {
           PREFETCH(ahead);
           real weights[VECTORS];

@@ -36,6 +36,17 @@ typedef struct {
   float4 a[A_LOADS], w[W_LOADS];
 } Fetched;
 
+// Weights that the model has in 16 bits stay so under f32.
+INLINE float4 load_weights(global const uchar* from, int at) {
+#if TYPE_IS(operand, f32) && TYPE_IS(w, f16)
+  return vloada_half4(0, (global const half*)from + at);
+#elif TYPE_IS(operand, f32) && TYPE_IS(w, bf16)
+  return as_float4(convert_uint4(*(global const ushort4*)((global const ushort*)from + at)) << 16);
+#else
+  return load_four(from, at);
+#endif
+}
+
 INLINE void fetch(const Problem* p, const Place* rows, int weights_at, int first_k, Fetched* to) {
   const uint item = get_local_id(0);
   const Place column = column_place(p, first_k + item % QUADS_K * 4);
@@ -46,7 +57,7 @@ INLINE void fetch(const Problem* p, const Place* rows, int weights_at, int first
   UNROLL for (int i = 0; i < W_LOADS; ++i) {
     const int k = first_k + item / QUADS_N + i * (ITEMS / QUADS_N);
     to->w[i] = 0;
-    if (k < p->size.k) to->w[i] = load_four(p->w, weights_at + k * 32);
+    if (k < p->size.k) to->w[i] = load_weights(p->w, weights_at + k * 32);
   }
 }
 

@@ -12,8 +12,10 @@ Shape WithThreeAxes(Shape values, int leading, int trailing, std::int64_t fill) 
   return values;
 }
 
-Tensor Decompressed(Lowering& lowering, const GemmProblem& problem) {
+Tensor FloatWeights(Lowering& lowering, const GemmProblem& problem) {
   const Shape& shape = problem.w.shape;
+  if (problem.widen) return lowering.Reshaped(problem.widen({}), shape);
+  if (!problem.decompression) return problem.w;
   const Tensor levels =
       lowering.Reshaped(problem.w, {1, problem.n, 1, problem.k / shape.back(), shape.back()});
   return lowering.Reshaped(PackAndWiden(lowering, levels, *problem.decompression, {}), shape);
@@ -21,7 +23,7 @@ Tensor Decompressed(Lowering& lowering, const GemmProblem& problem) {
 
 void LowerReferenceGemm(Lowering& lowering, const GemmProblem& problem) {
   DirectProduct product = {.in = problem.a,
-                           .w = problem.decompression ? Decompressed(lowering, problem) : problem.w,
+                           .w = FloatWeights(lowering, problem),
                            .out = problem.out,
                            .epilogue = problem.epilogue,
                            .column_group_stride = problem.column_batch_stride};

@@ -1,6 +1,7 @@
 #include "ops/gather.hpp"
 
 #include "graph/ops.hpp"
+#include "passes/matrices.hpp"
 #include "passes/precision_rule.hpp"
 
 namespace tonnage::plugin {
@@ -22,7 +23,12 @@ void LowerGather(Lowering& lowering, const graph::ops::Gather& op) {
   }
 
   const bool is_table = view.constant && view.type == ElementType::f32;
-  const Tensor data = lowering.Dense(view, is_table ? lowering.ProductType() : view.type);
+  Tensor data = view;
+  if (is_table && view.shape == view.constant->type().shape && view.IsDense()) {
+    data = Tensor::Of(AsStored(*view.constant, lowering.ProductType()), view.varying);
+  }
+  data =
+      lowering.Dense(data, is_table && data.type == view.type ? lowering.ProductType() : data.type);
   const bool is_packed = BitWidth(data.type) == 4;
   const Tensor out =
       lowering.Allocate(is_packed ? ElementType::i8 : lowering.StorageType(data), shape);

@@ -3,8 +3,7 @@
 
 #include "graph/ops.hpp"
 #include "ops/direct_product.hpp"
-#include "ops/gemm.hpp"
-#include "passes/fused_ops.hpp"
+#include "ops/matrix.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -29,8 +28,7 @@ void LowerMatMul(Lowering& lowering, const graph::ops::MatMul& op) {
   GemmProblem problem = {.batch = ElementCount({shape.begin(), shape.end() - 2}),
                          .m = shape[rank - 2],
                          .n = shape[rank - 1],
-                         .k = a.shape[rank - 1],
-                         .decompression = DecompressionOf(lowering)};
+                         .k = a.shape[rank - 1]};
 
   const auto stacked = [&](const Tensor& matrices, const Shape& stack) {
     Shape full = shape;
@@ -47,7 +45,9 @@ void LowerMatMul(Lowering& lowering, const graph::ops::MatMul& op) {
 
   problem.out = lowering.Allocate(lowering.ProductType(), {problem.batch, problem.m, problem.n});
   problem.epilogue = EpilogueOf(lowering, problem.out, order);
-  if (HasFastKernels(lowering) && problem.k > 0) {
+  if (ReadsMatrix(lowering)) {
+    LowerMatrixProduct(lowering, MatrixProductOf(lowering, problem, {lowering.node().op}));
+  } else if (HasFastKernels(lowering) && problem.k > 0) {
     LowerGemm(lowering, problem);
   } else {
     LaunchDirectProduct(lowering, {problem.a, problem.w, problem.out, {}, false, problem.epilogue});

@@ -4,7 +4,7 @@
 #include "graph/ops.hpp"
 #include "ops/gather.hpp"
 #include "ops/gemm.hpp"
-#include "passes/fused_ops.hpp"
+#include "passes/product_ops.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -68,9 +68,7 @@ Tensor PackWeights(Lowering& lowering, const Tensor& w, const WeightPacking& pac
 }
 
 std::optional<Tensor> DecompressionOf(const Lowering& lowering) {
-  const graph::Op& op = lowering.node().op;
-  const auto* fused = op.As<Fused>();
-  if (!(fused ? fused->head : op).As<Compressed>()) return std::nullopt;
+  if (!CompressionOf(lowering.node().op)) return std::nullopt;
   return lowering.View(2);
 }
 

@@ -132,7 +132,8 @@ class Composer {
   Value MoveBeforeProduct(Rewriter& rewriter, const View& view) const {
     if (!view.KeepsRowsWhole() || !rewriter.IsReadOnce(view.origin())) return {};
     const auto projection = MatchProjection(rewriter, view.origin());
-    const View* rows = projection ? Find(rewriter, projection->product->inputs[0]) : nullptr;
+    if (!projection || !projection->product->op.As<ops::MatMul>()) return {};
+    const View* rows = Find(rewriter, projection->product->inputs[0]);
     const auto moved = rows && rows->IsPermuted() ? view.MoveRowsOf(*rows) : std::nullopt;
     if (!moved) return {};
     const Value weights = rewriter[projection->product->inputs[1]];

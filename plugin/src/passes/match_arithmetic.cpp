@@ -122,6 +122,24 @@ Value MatchNorm(Rewriter& rewriter, const Node& node) {
   return {};
 }
 
+Value MatchWidenedNorm(Rewriter& rewriter, const Node& node) {
+  const ElementType type = rewriter.Info(node.outputs[0]).type.type;
+  if (FunctionOf(node) != kConvert || type != ElementType::f16 ||
+      !rewriter.IsReadOnce(node.inputs[0])) {
+    return {};
+  }
+  // The norm may itself have just been recognised, so it is sought in the new graph.
+  graph::Builder& builder = rewriter[node.inputs[0]].builder();
+  const Node* norm = builder.Producer(rewriter[node.inputs[0]]);
+  if (!norm || !norm->op.As<ops::Normalize>()) return {};
+  const Node* widen = builder.Producer({&builder, norm->inputs[0]});
+  if (!widen || FunctionOf(*widen) != kConvert) return {};
+  const Value x(&builder, widen->inputs[0]);
+  if (x.type() != type) return {};
+  builder.SetLayer(norm->layer);
+  return Emit(norm->op, {x});
+}
+
 Value MatchGelu(Rewriter& rewriter, const Node& node) {
   const graph::TensorType& type = rewriter.Info(node.outputs[0]).type;
   if (FunctionOf(node) != kMul || !IsF32OrF16(type.type)) return {};

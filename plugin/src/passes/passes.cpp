@@ -22,18 +22,20 @@ Optimised Optimise(graph::Graph graph, const runtime::DeviceInfo& device,
     if (observe) observe(name, graph);
   };
   run("RecognisePatterns", RecognisePatterns);
+  run("PruneRows", PruneRows);
   run("FoldScales", FoldScales, options.precision);
+  const bool is_quantised = std::ranges::any_of(graph.values, IsQuantised);
+  if (is_quantised) run("KeepWeightsCompressed", KeepWeightsCompressed);
+  run("TieTables", TieTables, options);
   run("MergeProjections", MergeProjections);
   run("ShareResults", ShareResults);
   run("FoldIntoAttention", FoldIntoAttention);
   run("ComposeViews", ComposeViews);
   run("SinkTransposes", SinkTransposes);
-  if (std::ranges::any_of(graph.values, IsQuantised)) {
-    run("SkipByteRoundTrips", SkipByteRoundTrips);
-    run("KeepWeightsCompressed", KeepWeightsCompressed);
-  }
+  if (is_quantised) run("SkipByteRoundTrips", SkipByteRoundTrips);
   Holdings holdings = ChooseHoldings(graph, options.precision);
   run("FuseElementwise", FuseElementwise, holdings, options.precision);
+  run("JoinProducts", JoinProducts, device, options);
   // Joining depends on the shapes and changes the weights, which all shapes must share.
   if (!device.is_gpu && !options.dynamic && options.forced_kernels.empty() &&
       options.precision == ElementType::f32) {

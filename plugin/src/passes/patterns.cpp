@@ -7,9 +7,9 @@ namespace tonnage::plugin {
 graph::Graph RecognisePatterns(graph::Graph graph) {
   return Rewriter::Run(std::move(graph), [](Rewriter& rewriter, const Node& node) {
     for (const auto match :
-         {MatchAttention, MatchRotary, MatchNorm, MatchGelu, MatchSmallPower, MatchOuterProduct,
-          MatchPaddedConvolution, MatchTransposedConvolution, MatchVolumeConvolution,
-          MatchScaledIntegerProduct, MatchQuantizedLookup, MatchGlobalPool}) {
+         {MatchAttention, MatchRotary, MatchNorm, MatchWidenedNorm, MatchGelu, MatchSmallPower,
+          MatchOuterProduct, MatchPaddedConvolution, MatchTransposedConvolution,
+          MatchVolumeConvolution, MatchScaledIntegerProduct, MatchGlobalPool}) {
       if (const Value value = match(rewriter, node)) return value;
     }
     return Value();

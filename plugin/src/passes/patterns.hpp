@@ -11,6 +11,8 @@ inline constexpr double kMaskedScore = -1e30;
 Value MatchAttention(Rewriter& rewriter, const Node& node);
 Value MatchRotary(Rewriter& rewriter, const Node& node);
 Value MatchNorm(Rewriter& rewriter, const Node& node);
+/// Models in f16 convert to f32 around a norm, in which its kernel computes anyway.
+Value MatchWidenedNorm(Rewriter& rewriter, const Node& node);
 Value MatchGelu(Rewriter& rewriter, const Node& node);
 Value MatchSmallPower(Rewriter& rewriter, const Node& node);
 /// Rotary embeddings multiply positions by frequencies so, and f16 is too coarse for the angles.
@@ -20,7 +22,8 @@ Value MatchTransposedConvolution(Rewriter& rewriter, const Node& node);
 Value MatchVolumeConvolution(Rewriter& rewriter, const Node& node);
 /// An integer product of bytes whose result is scaled as floats runs on the float kernels.
 Value MatchScaledIntegerProduct(Rewriter& rewriter, const Node& node);
-/// Only the rows that are looked up in a quantised table are widened.
+/// Only the rows that are looked up in a quantised table are widened. KeepWeightsCompressed tries
+/// it.
 Value MatchQuantizedLookup(Rewriter& rewriter, const Node& node);
 Value MatchGlobalPool(Rewriter& rewriter, const Node& node);
 

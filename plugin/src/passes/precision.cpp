@@ -55,7 +55,7 @@ class Analysis {
         std::span(node.inputs).first(std::min<std::size_t>(rule.data_inputs, node.inputs.size()));
     if (rule.yield == Yield::kProduct) {
       VisitProduct(node);
-    } else if (rule.yield == Yield::kLookup && IsTable(data[0])) {
+    } else if (rule.yield == Yield::kLookup && IsTable(data[0], result)) {
       VisitTable(data[0], result);
     } else if (rule.yield == Yield::kLookup || rule.yield == Yield::kSame) {
       data.size() == 1 ? Inherit(data[0], result, rule.data) : VisitJoin(data, result);
@@ -128,16 +128,17 @@ class Analysis {
     KeepRangeUntilScaled(result);
   }
 
-  /// An embedding table is a weight like any other.
-  bool IsTable(ValueId value) const {
+  /// An embedding table is a weight like any other, of floats or of levels.
+  bool IsTable(ValueId value, ValueId rows) const {
     const graph::ValueInfo& info = index_.Info(value);
-    return info.constant && info.type.type == ElementType::f32 && info.type.Rank() == 2 &&
+    return info.constant && TypeOf(rows) == ElementType::f32 && info.type.Rank() == 2 &&
            info.type.Count() >= kSmallestTable;
   }
 
   void VisitTable(ValueId table, ValueId result) {
     if (needs_[result].precise) return;
     if (IsExposed(result) || needs_[result].leaks) {
+      if (!IsFloat(TypeOf(table))) return;
       const double peak = SampleMagnitudes(*index_.Info(table).constant).peak;
       if (peak > kLargestModest || peak < kSmallestModest) return;
     }

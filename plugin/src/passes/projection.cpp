@@ -1,5 +1,7 @@
 #include "passes/projection.hpp"
 
+#include "passes/fused_ops.hpp"
+
 namespace tonnage::plugin {
 
 std::optional<Projection> MatchProjection(const GraphIndex& index, ValueId result) {
@@ -15,8 +17,11 @@ std::optional<Projection> MatchProjection(const GraphIndex& index, ValueId resul
       return std::nullopt;
     }
   }
-  projection.product = index.MadeBy<graph::ops::MatMul>(value);
-  if (!projection.product || !index.IsFixed(projection.product->inputs[1])) return std::nullopt;
+  projection.product = index.Producer(value);
+  if (!projection.product || !HeadOf(projection.product->op).As<graph::ops::MatMul>() ||
+      !index.IsFixed(projection.product->inputs[1])) {
+    return std::nullopt;
+  }
   const Shape& weights = index.ShapeOf(projection.product->inputs[1]);
   if (ElementCount({weights.begin(), weights.end() - 2}) != 1) return std::nullopt;
   return projection;

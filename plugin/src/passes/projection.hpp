@@ -4,7 +4,8 @@
 
 namespace tonnage::plugin {
 
-/// A product with one constant matrix, and the bias that follows it, if any.
+/// A product with one constant matrix, which may be Compressed, and the bias that follows it, if
+/// any.
 struct Projection {
   const Node* product = nullptr;
   std::optional<ValueId> bias;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "passes/fused_ops.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewriter.hpp"
 #include "stage/tensor.hpp"
@@ -15,10 +16,8 @@ constexpr int kSearchDepth = 5;
 bool FollowsHeavyOp(Value value, int depth) {
   const Node* node = value.builder().Producer(value);
   if (!node) return false;
-  if (node->op.As<ops::MatMul>() || node->op.As<ops::Convolution>() ||
-      node->op.As<ops::Normalize>()) {
-    return true;
-  }
+  const graph::Op& op = HeadOf(node->op);
+  if (op.As<ops::MatMul>() || op.As<ops::Convolution>() || op.As<ops::Normalize>()) return true;
   return depth > 0 && FunctionOf(*node) && std::ranges::any_of(node->inputs, [&](ValueId input) {
            return FollowsHeavyOp({&value.builder(), input}, depth - 1);
          });

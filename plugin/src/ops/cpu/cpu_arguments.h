@@ -13,7 +13,7 @@ typedef struct {
 // Strides are in elements. In a convolution, a row of `a` is a pixel.
 typedef struct {
   Long a_batch, a_row, w_batch, out_batch, out_row;
-  Int m, n, run, runs, item_panels, column_batch;
+  Int m, n, run, item_panels, column_batch;
   Geometry geometry;
 } Product;
 HAS_SIZE(Product, 112);

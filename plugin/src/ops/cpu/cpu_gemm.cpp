@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "ops/cpu/cpu_arguments.h"
-#include "ops/gemm.hpp"
+#include "ops/cpu/cpu_gemm.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -10,26 +10,6 @@ namespace {
 constexpr std::int64_t kCachedWeightBytes = 256 << 10;
 /// With fewer channels, a tap is too short a run to pay for finding it.
 constexpr std::int64_t kFewChannels = 8;
-
-struct Tile {
-  std::int64_t rows, vectors;
-  std::int64_t usual_rows;  ///< without tuning
-};
-
-/// Fills most of the vector registers: 32 with AVX-512 and NEON, 16 with AVX2.
-Tile ChooseTile(const Lowering& lowering, const GemmProblem& problem, int width) {
-  const std::int64_t needed = CeilDiv(problem.n, width);
-  const bool has_32_registers = width != 8;
-  std::int64_t vectors = std::min<std::int64_t>(needed, 2);
-  if (has_32_registers && needed > 2) {
-    const bool wastes_less = RoundUp(needed, 3) < RoundUp(needed, 4) && needed < 32;
-    vectors = wastes_less ? 3 : 4;
-  }
-  vectors = lowering.Tuned("cpu_gemm.vectors", vectors, 1, 8);
-  std::int64_t rows = std::clamp<std::int64_t>((has_32_registers ? 24 : 12) / vectors, 1, 8);
-  if (problem.m == 1 && !lowering.options().dynamic) rows = 1;
-  return {lowering.Tuned("cpu_gemm.rows", rows, 1, 16), vectors, rows};
-}
 
 /// The input, and how the kernel walks it.
 struct Input {
@@ -75,12 +55,11 @@ Input PrepareInput(Lowering& lowering, const GemmProblem& problem) {
 void LowerCpuGemm(Lowering& lowering, const GemmProblem& problem) {
   const std::optional<Tensor>& decompression = problem.decompression;
   const int width = lowering.VectorWidth({});
-  const Tile tile = ChooseTile(lowering, problem, width);
+  const CpuTile tile = ChooseCpuTile(lowering, problem);
   const std::int64_t panel = tile.vectors * width;
   const Input a = PrepareInput(lowering, problem);
   const ElementType stored = decompression ? problem.w.type : problem.precision;
   const Tensor w = PackWeights(lowering, problem.w, {.type = stored, .panel_n = panel});
-  const std::int64_t runs = decompression ? decompression->shape[2] : 1;
   const Tensor zeros = problem.conv ? Tensor::Of(graph::Constant::FromFloats(
                                           {ElementType::f32, {a.run}}, std::vector<double>(a.run)))
                                     : a.tensor;
@@ -97,6 +76,7 @@ void LowerCpuGemm(Lowering& lowering, const GemmProblem& problem) {
         std::clamp<std::int64_t>(std::min(cached, shared_out), 1, panels);
     KernelCall call("cpu_gemm.cl", "cpu_gemm");
     call.Include("cpu_arguments.h")
+        .Include("cpu_tile.cl")
         .Define("WIDTH", width)
         .Define("ROWS", rows)
         .Define("VECTORS", tile.vectors)
@@ -115,8 +95,7 @@ void LowerCpuGemm(Lowering& lowering, const GemmProblem& problem) {
                                 .out_row = problem.out.strides[1],
                                 .m = problem.m,
                                 .n = problem.n,
-                                .run = a.run / runs,
-                                .runs = runs,
+                                .run = a.run,
                                 .item_panels = item_panels,
                                 .column_batch = problem.column_batch_stride,
                                 .geometry = a.geometry});
@@ -137,10 +116,26 @@ void LowerCpuGemm(Lowering& lowering, const GemmProblem& problem) {
 
 const GemmImplementation kCpu(
     "cpu",
-    [](const Lowering& lowering, const GemmProblem&) {
-      return lowering.GpuShaped() ? kCannotRun : 10;
+    [](const Lowering& lowering, const GemmProblem& problem) {
+      return lowering.GpuShaped() || problem.widen ? kCannotRun : 10;
     },
     LowerCpuGemm);
 
 }  // namespace
+
+CpuTile ChooseCpuTile(const Lowering& lowering, const GemmProblem& problem) {
+  const int width = lowering.VectorWidth({});
+  const std::int64_t needed = CeilDiv(problem.n, width);
+  const bool has_32_registers = width != 8;
+  std::int64_t vectors = std::min<std::int64_t>(needed, 2);
+  if (has_32_registers && needed > 2) {
+    const bool wastes_less = RoundUp(needed, 3) < RoundUp(needed, 4) && needed < 32;
+    vectors = wastes_less ? 3 : 4;
+  }
+  vectors = lowering.Tuned("cpu_gemm.vectors", vectors, 1, 8);
+  std::int64_t rows = std::clamp<std::int64_t>((has_32_registers ? 24 : 12) / vectors, 1, 8);
+  if (problem.m == 1 && !lowering.options().dynamic) rows = 1;
+  return {lowering.Tuned("cpu_gemm.rows", rows, 1, 16), vectors, rows};
+}
+
 }  // namespace tonnage::plugin

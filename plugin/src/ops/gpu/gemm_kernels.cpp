@@ -1,5 +1,6 @@
 // The three matrix products for GPUs: when each runs, and which sizes it can be built with.
 #include "ops/gpu/gpu_gemm.hpp"
+#include "ops/matrix.hpp"
 #include "passes/expression.hpp"
 
 namespace tonnage::plugin {
@@ -94,18 +95,8 @@ int WgmmaPriority(const Lowering& lowering, const GemmProblem& problem) {
 }
 
 void LowerTiled(Lowering& lowering, const GemmProblem& problem) {
-  const GpuGemm gemm(lowering, problem,
-                     {.type = problem.precision, .panel_n = 32, .channel_multiple = 4});
+  const GpuGemm gemm(lowering, problem, TiledPacking(problem));
   lowering.Launch(gemm.Call("gemm_tiled.cl", "gemm_tiled", {}, TiledResources));
-}
-
-WeightPacking TensorCorePacking(const GemmProblem& problem) {
-  return {.type = problem.precision,
-          .panel_n = 0,
-          .panel_k = 64,
-          .channel_multiple = 8,
-          .interleave_rows = true,
-          .swizzle = true};
 }
 
 KernelCall MmaCall(const GpuGemm& gemm) {
@@ -133,4 +124,18 @@ const GemmImplementation kMma("mma", MmaPriority, LowerMma);
 const GemmImplementation kWgmma("wgmma", WgmmaPriority, LowerWgmma);
 
 }  // namespace
+
+WeightPacking TiledPacking(const GemmProblem& problem) {
+  return {.type = PackedType(problem), .panel_n = 32, .channel_multiple = 4};
+}
+
+WeightPacking TensorCorePacking(const GemmProblem& problem) {
+  return {.type = problem.precision,
+          .panel_n = 0,
+          .panel_k = 64,
+          .channel_multiple = 8,
+          .interleave_rows = true,
+          .swizzle = true};
+}
+
 }  // namespace tonnage::plugin

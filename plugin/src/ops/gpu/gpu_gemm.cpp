@@ -87,7 +87,8 @@ GpuGemm::GpuGemm(Lowering& lowering, GemmProblem problem, WeightPacking packing)
   }
   if (packing.panel_n == 0) packing.panel_n = RoundUp(problem_.n, 32);
   const std::int64_t weight_batches = problem_.w.shape[0];
-  const Tensor packed = problem_.decompression
+  const Tensor packed = problem_.widen ? problem_.widen(packing)
+                        : problem_.decompression
                             ? PackAndWiden(lowering, problem_.w, *problem_.decompression, packing)
                             : PackWeights(lowering, problem_.w, packing);
   problem_.w = packed.Reshaped({weight_batches, packed.Count() / weight_batches}).value();

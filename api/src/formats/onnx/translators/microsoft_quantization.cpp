@@ -5,6 +5,8 @@
 namespace tonnage::onnx {
 namespace {
 
+constexpr std::int64_t kShortestBlock = 16;
+
 // The inputs from `first` on: a tensor, and one scale and one zero point for all of it.
 Value Dequantized(Translation& t, int first) {
   const Value x = t.Input(first);
@@ -95,22 +97,35 @@ Value Unpack(Value bytes, std::int64_t bits) {
   return bytes.builder().Const(packed->Reinterpreted({ElementType::u4, shape}));
 }
 
+// [rows, length], of levels in blocks along the rows.
+Value WidenBlocks(Value levels, Value scales, Value packed_zeros, std::int64_t bits,
+                  double usual_zero, std::int64_t rows, ElementType type) {
+  scales = Reshape(scales, {rows, -1, 1});
+  const Value steps = Reshape(levels, {rows, scales.dim(1), -1});
+  Value zeros = levels.builder().Scalar(type, usual_zero);
+  if (packed_zeros) {
+    const Value all = Convert(Reshape(Unpack(packed_zeros, bits), {rows, -1, 1}), type);
+    zeros = Slice(all, 1, 0, scales.dim(1));
+  }
+  return Reshape(Centred(steps, zeros, type) * scales, {rows, -1});
+}
+
 void MatMulNBits(Translation& t) {
   if (t.OptionalInput(4)) throw Unsupported("Weights that g_idx reorders are not supported");
   RefuseExtras(t, 6, {"weight_prepacked"});
   const std::int64_t bits = BitsOf(t);
   const Value x = t.Input(0);
-  const std::int64_t columns = t.Int("N");
-  const Value scales = Reshape(t.Input(2), {columns, -1, 1});
-  const Value steps = Reshape(Unpack(t.Input(1), bits), {columns, scales.dim(1), -1});
-  Value zeros = t.builder().Scalar(x.type(), 1 << (bits - 1));
-  if (const Value given = t.OptionalInput(3)) {
-    const Value rows = Convert(Reshape(Unpack(given, bits), {columns, -1, 1}), x.type());
-    zeros = Slice(rows, 1, 0, scales.dim(1));
-  }
-  const Value blocks = Centred(steps, zeros, x.type()) * scales;
-  const Value weights = Slice(Reshape(blocks, {columns, -1}), 1, 0, t.Int("K"));
-  t.SetOutput(PlusOptional(MatMul(x, Transpose(weights, {1, 0})), t.OptionalInput(5)));
+  const Value weights = WidenBlocks(Unpack(t.Input(1), bits), t.Input(2), t.OptionalInput(3), bits,
+                                    1 << (bits - 1), t.Int("N"), x.type());
+  const std::int64_t k = t.Int("K");
+  Require(x.dim(-1) == k && k <= weights.dim(1),
+          "K is {}, but the rows have {} elements and the weights {}", k, x.dim(-1),
+          weights.dim(1));
+  // Zeros meet the rest of the last block, since only whole blocks stay narrow.
+  Shape after(x.rank());
+  after.back() = weights.dim(1) - k;
+  const Value rows = Pad(x, Shape(x.rank()), after, graph::ops::PadMode::kConstant);
+  t.SetOutput(PlusOptional(MatMul(rows, Transpose(weights, {1, 0})), t.OptionalInput(5)));
 }
 
 // Only the rows that are picked are widened.
@@ -121,18 +136,29 @@ void GatherBlockQuantized(Translation& t) {
   const int gather_axis = table.Axis(t.Int("gather_axis", 0));
   int axis = table.Axis(t.Int("quantize_axis", 1));
   if (axis == gather_axis) throw Unsupported("Blocks along the gathered axis are not supported");
+  const std::int64_t block = t.Int("block_size", 128);
+  const double usual_zero = t.Input(0).type() == ElementType::u8 ? 1 << (bits - 1) : 0;
+  // An embedding table is spelt as MatMulNBits's weights, which it may also be.
+  const auto is_constant = [](Value x) { return !x || x.info().constant; };
+  if (table.rank() == 2 && gather_axis == 0 && block > 0 && block % kShortestBlock == 0 &&
+      table.dim(1) % block == 0 && t.Input(2).type() != ElementType::bf16 &&
+      t.Input(2).count() == table.count() / block && is_constant(table) &&
+      is_constant(t.Input(2)) && is_constant(t.OptionalInput(3))) {
+    return t.SetOutput(Gather(WidenBlocks(table, t.Input(2), t.OptionalInput(3), bits, usual_zero,
+                                          table.dim(0), t.Input(2).type()),
+                              indices, 0));
+  }
   if (axis > gather_axis) axis += indices.rank() - 1;
 
   const Value scales = Gather(t.Input(2), indices, gather_axis);
   const auto picked = [&](Value x) {
     return Convert(Gather(x, indices, gather_axis), scales.type());
   };
-  const bool is_shifted = t.Input(0).type() == ElementType::u8;
   const Value zeros = t.OptionalInput(3)
                           ? Slice(picked(Unpack(t.Input(3), bits)), axis, 0, scales.dim(axis))
-                          : Fill(t.builder(), scales.info().type, is_shifted ? 1 << (bits - 1) : 0);
+                          : Fill(t.builder(), scales.info().type, usual_zero);
   const Value steps = picked(table);
-  const Quantization q = InBlocks(steps, scales, zeros, axis, t.Int("block_size", 128));
+  const Quantization q = InBlocks(steps, scales, zeros, axis, block);
   t.SetOutput(Reshape((q.x - q.zero) * q.scale, steps.shape()));
 }
 
