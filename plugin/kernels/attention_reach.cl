@@ -41,8 +41,11 @@ INLINE int end_seen(Sight sight, int query) {
 #define CAP(score, softcap) (score)
 #elif defined(NVIDIA) && (TYPE_IS(operand, f16) || TYPE_IS(operand, bf16))
 // Precise enough beside weights of 16 bits.
-#define CAP(score, softcap) \
-  ((softcap) - 2 * (softcap) * native_recip(native_exp((score) * native_divide(2.0f, softcap)) + 1))
+INLINE float CAP(float score, float softcap) {
+  float power = score * (2 * M_LOG2E_F * native_recip(softcap));
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(power));
+  return softcap - 2 * softcap * native_recip(power + 1);
+}
 #else
 #define CAP(score, softcap) ((softcap) * tanh((score) / (softcap)))
 #endif

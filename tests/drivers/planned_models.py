@@ -112,6 +112,22 @@ def decoders():
     return layers.case(*outputs)[0]
 
 
+def cached_attention(tokens, size, softcap=0.0):
+    """With rotation, a window and eight heads on two."""
+    caches = [zeros(2, 2, 1024, size)] * 2
+    lengths = zeros(2, dtype=np.int32), Weight(1024, np.int32)
+    angles = [Weight(zeros(1024, size // 2))] * 2
+    return one_op(
+        "com.microsoft.GroupQueryAttention",
+        *(zeros(2, tokens, 12 * size), None, None, *caches, *lengths, *angles),
+        num_heads=8,
+        kv_num_heads=2,
+        do_rotary=1,
+        local_window_size=500,
+        softcap=softcap,
+    )
+
+
 def single_ops():
     x, indices = zeros(40, 3000), zeros(40, 9, dtype=np.int64)
     recurrent = Weight(zeros(1, 4 * 256, 64)), Weight(zeros(1, 4 * 256, 256))
@@ -126,6 +142,9 @@ def single_ops():
         one_op("DFT", zeros(8, 400, 2), None, Weight(1)),
         one_op("LSTM", zeros(20, 4, 64), *recurrent, hidden_size=256),
         one_op("Cast", x, to=TensorProto.INT64),
+        one_op("RotaryEmbedding", zeros(1, 8, 99, 64), *[zeros(1, 99, 32)] * 2, opset=23),
+        *(cached_attention(tokens, 64) for tokens in (1, 256)),
+        *(cached_attention(tokens, 128, softcap=50.0) for tokens in (1, 256)),
     ]
 
 

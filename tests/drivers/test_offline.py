@@ -25,6 +25,7 @@ PROFILES[TIMED] = HERE.parent / "execution" / "h100_profile_v1.json"
 KINDS = [
     *("gemm", "depthwise", "direct_product", "widen_weights", "attention", "recurrence"),
     *("row_gemm", "widen_matrix", "lookup"),
+    *("attention_decode", "attention_append", "attention_carry", "rotary"),
     *("normalize_held", "normalize_rows", "softmax", "reduce", "accumulate", "top_k", "suppress"),
     *("map", "pad", "gather", "scatter", "pool", "resize", "grid_sample", "roi_align", "fft"),
 ]

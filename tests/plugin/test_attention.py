@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from onnx import TensorProto
 from onnx_builders import Weight, check, normal, one_op, slow
 from random_graphs import Graph
 
@@ -119,13 +120,13 @@ def variants(names):
 
 
 @pytest.fixture(scope="module")
-def has_mma(cli):
-    return cli.json("devices")["devices"][0]["compute_capability"] >= 80
+def capability(cli):
+    return cli.json("devices")["devices"][0]["compute_capability"]
 
 
 @pytest.fixture
-def config(form, precision, has_mma):
-    if form == "mma" and not has_mma:
+def config(form, precision, capability):
+    if form == "mma" and capability < 80:
         pytest.skip("needs an NVIDIA GPU with tensor cores")
     return FORMS[form] | {"INFERENCE_PRECISION_HINT": precision}
 
@@ -161,6 +162,20 @@ def test_attention_without_a_cache(runner, name, precision, config):
     )
     expected = [attend(*row, past, **limits) for row in zip(q, k, v, strict=True)]
     check(runner, case, [expected], TOLERANCES[precision], **config)
+
+
+@pytest.mark.slow
+def test_small_causal_layers(runner, kernels_of, capability):
+    """On Hopper they are the links of a chain."""
+    g = Graph((1, 150, 256))
+    x, limits = g.x, {"q_num_heads": 4, "kv_num_heads": 2, "is_causal": 1, "softcap": 5.0}
+    for _ in range(2):
+        heads = (g.linear(x, columns) for columns in (256, 128, 128))
+        x = g.linear(g.op("Attention", *heads, **limits), 256)
+    case = g.case(x)
+    case[0].opset_import[0].version = 23
+    check(runner, case, tolerance=TOLERANCES["f16"], INFERENCE_PRECISION_HINT="f16")
+    assert ("chain_attention" in kernels_of(case, "--precision", "f16")) == (capability == 90)
 
 
 @pytest.mark.parametrize("form", [{}, slow(PORTABLE)], ids=["default", "portable"])
@@ -296,3 +311,23 @@ def test_a_mask_of_positions_is_never_computed(runner, kernels_of):
     case = spelled(g, g.op("Where", seen, number(g, 0), number(g, -np.inf)), softcap=2)
     assert len(kernels_of(case, "--precision", "f32")) == 1
     check(runner, case)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("narrows_weights", [False, True])
+def test_attention_is_recognised_across_casts(runner, kernels_of, narrows_weights):
+    """A model in f16 takes its softmax in f32, and with it the values or not."""
+    g = Graph((2, 4, 40, 64))
+    g.inputs["x"] = x = g.inputs["x"].astype(np.float16) / 4
+
+    def cast(value, to):
+        return g.op("Cast", value, to=to)
+
+    scores = g.op("Mul", g.matmul(g.x, g.transpose(g.x, 0, 1, 3, 2)), g.constant(1 / 8, x.dtype))
+    weights = g.op("Softmax", cast(scores, TensorProto.FLOAT))
+    if narrows_weights:
+        case = g.case(g.matmul(cast(weights, TensorProto.FLOAT16), g.x))
+    else:
+        case = g.case(g.matmul(weights, cast(g.x, TensorProto.FLOAT)))
+    assert sum("attention" in kernel for kernel in kernels_of(case)) == 1
+    check(runner, case, [[attend(row, row, row, 0, causal=False) for row in x]], 1e-3)

@@ -21,8 +21,17 @@ struct Scores {
   std::vector<std::pair<const Node*, int>> masks;
 };
 
+/// Models in f16 convert parts of attention to f32, in which the kernels compute anyway.
+ValueId Unwidened(const GraphIndex& index, ValueId value) {
+  const Node* node = index.MadeBy(kConvert, value);
+  const bool widens = node && index.Info(node->inputs[0]).type.type == ElementType::f16 &&
+                      index.Info(value).type.type == ElementType::f32;
+  return widens ? node->inputs[0] : value;
+}
+
 /// Steps back over multiplications and divisions by a number, gathering them in `scale`.
 ValueId StripScale(const GraphIndex& index, ValueId value, double& scale) {
+  value = Unwidened(index, value);
   for (const Node* node = index.Producer(value); node; node = index.Producer(value)) {
     const auto function = FunctionOf(*node);
     if (function != kMul && function != kDiv) break;
@@ -31,7 +40,7 @@ ValueId StripScale(const GraphIndex& index, ValueId value, double& scale) {
     const ValueId rest = node->inputs[1 - side];
     if (!number || index.ShapeOf(rest) != index.ShapeOf(value)) break;
     scale = function == kMul ? scale * *number : scale / *number;
-    value = rest;
+    value = Unwidened(index, rest);
   }
   return value;
 }
@@ -48,8 +57,9 @@ std::optional<Scores> MatchScores(const GraphIndex& index, ValueId value, int ma
   scores.product = index.MadeBy<ops::MatMul>(unscaled);
   if (scores.product) return index.IsReadOnce(unscaled) ? std::optional(scores) : std::nullopt;
 
+  value = Unwidened(index, value);
   const Node* node = index.Producer(value);
-  if (!node || masks_left == 0) return std::nullopt;
+  if (!node || masks_left == 0 || !index.IsReadOnce(value)) return std::nullopt;
   const auto function = FunctionOf(*node);
   if (function != kAdd && function != kSelect) return std::nullopt;
   const int first = function == kSelect ? 1 : 0;
@@ -70,6 +80,10 @@ std::optional<Scores> MatchScores(const GraphIndex& index, ValueId value, int ma
 /// see no key, to which the kernels give zeros anyway.
 const Node* MatchSoftmax(const GraphIndex& index, ValueId weights) {
   if (!index.IsReadOnce(weights)) return nullptr;
+  if (const Node* convert = index.MadeBy(kConvert, weights)) {
+    const bool is_real = IsF32OrF16(index.Info(convert->inputs[0]).type.type);
+    return is_real ? MatchSoftmax(index, convert->inputs[0]) : nullptr;
+  }
   if (const Node* select = index.MadeBy(kSelect, weights)) {
     const Node* is_nan = index.MadeBy(kIsNan, select->inputs[0]);
     weights = select->inputs[2];
@@ -87,6 +101,7 @@ const Node* MatchSoftmax(const GraphIndex& index, ValueId weights) {
 Value AdditiveMask(Rewriter& rewriter, const Scores& scores) {
   Value mask;
   for (const auto& [node, side] : scores.masks) {
+    if (mask) mask = Convert(mask, rewriter.Info(node->outputs[0]).type.type);
     if (FunctionOf(*node) == kAdd) {
       const Value term = rewriter[node->inputs[1 - side]];
       mask = mask ? mask + term : term;
@@ -183,8 +198,9 @@ Value MatchAttention(Rewriter& rewriter, const Node& node) {
   std::swap(key_shape.end()[-2], key_shape.back());
   const Shape& value_shape = rewriter.ShapeOf(node.inputs[1]);
   const Source keys = SourceOf(rewriter, transposed, key_shape, true);
-  const Source values = SourceOf(rewriter, node.inputs[1], value_shape, false);
-  Value key, value = rewriter[node.inputs[1]];
+  const ValueId weighed = Unwidened(rewriter, node.inputs[1]);
+  const Source values = SourceOf(rewriter, weighed, value_shape, false);
+  Value key, value = rewriter[weighed];
   if (AreRepeated(keys, values) && key_shape.end()[-3] == value_shape.end()[-3]) {
     key = Distinct(rewriter, keys, key_shape);
     value = Distinct(rewriter, values, value_shape);
@@ -194,7 +210,9 @@ Value MatchAttention(Rewriter& rewriter, const Node& node) {
   }
   const Attention op = {.scale = static_cast<float>(scores->scale),
                         .softcap = static_cast<float>(scores->softcap)};
-  return graph::TryAttention(op, rewriter[queries], key, value, AdditiveMask(rewriter, *scores));
+  const Value mask = AdditiveMask(rewriter, *scores);
+  const Value output = graph::TryAttention(op, rewriter[queries], key, value, mask);
+  return output ? Convert(output, result.type) : output;
 }
 
 }  // namespace tonnage::plugin
