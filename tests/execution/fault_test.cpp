@@ -237,6 +237,15 @@ TEST_F(Faults, WithSizesFromDataAndWithState) {
   Sweep({History(), {row, row, row, row}, {}, true});
 }
 
+TEST_F(Faults, InADecodersPromptAndSteps) {
+  const auto tokens = [](std::int64_t count) {
+    return BlobOf({1, count, 16}, Noise(16 * count, 1));
+  };
+  Sweep({Decoder(),
+         {tokens(3), tokens(1), tokens(1)},
+         {{"MAX_CONTEXT", "8"}, {"PREFILL_CHUNK", "2"}}});
+}
+
 TEST_F(Faults, WithSharedAndStreamedWeightsAndPartitions) {
   Sweep({Dense().Read(), {rows, rows}, {{"SHARE_WEIGHTS", "YES"}}});
   const Config smallest = {{"OVER_BUDGET", "ADAPT"}, {"MEMORY_BUDGET", "75KiB"}};

@@ -176,6 +176,34 @@ CNNNetwork History() {
   return ir.Read("history", longer);
 }
 
+CNNNetwork Decoder() {
+  Ir ir;
+  const int x = ir.Input("x", "f32", "1,?,16");
+  const auto heads = [&] {
+    const int projected = ir.Op("MatMul", {x, ir.Weights({16, 16})});
+    const int split =
+        ir.Op("Reshape", {projected, ir.Ints({0, 0, 2, 8})}, R"(special_zero="true")");
+    return ir.Op("Transpose", {split, ir.Ints({0, 2, 1, 3})});
+  };
+  const auto extended = [&](const std::string& name) {
+    const int all = ir.Op("Concat", {State(ir, name, "1,2,?,8"), heads()}, R"(axis="2")");
+    ir.Op("Assign", {all}, fmt::format(R"(variable_id="{}")", name));
+    return all;
+  };
+  const auto extent = [&](int value, int axis) {
+    return ir.Op("Gather", {ir.Op("ShapeOf", {value}), ir.Int(axis), ir.Int(0)});
+  };
+  const int keys = extended("keys");
+  const int total = extent(keys, 2);
+  const auto from = [&](int first) {
+    return ir.Op("Range", {first, total, ir.Int(1)}, R"(output_type="i64")");
+  };
+  const int own = ir.Op("Unsqueeze", {from(ir.Op("Subtract", {total, extent(x, 1)})), ir.Int(1)});
+  const int seen = ir.Op("LessEqual", {from(ir.Int(0)), own});
+  return ir.Read("decoder",
+                 ir.Op("ScaledDotProductAttention", {heads(), keys, extended("values"), seen}));
+}
+
 CNNNetwork SparseWeights(const std::string& folder, std::uint64_t bytes) {
   constexpr std::int64_t kWidth = 4096;
   constexpr std::uint64_t kLayerBytes = kWidth * kWidth * sizeof(float);

@@ -40,6 +40,8 @@ CNNNetwork CountTo();
 CNNNetwork RunningSum();
 /// Appends x [1, 64] to the state "history", and gives it.
 CNNNetwork History();
+/// Causal attention of x [1, tokens, 16] to itself and to the states "keys" and "values".
+CNNNetwork Decoder();
 /// Products with `bytes` of weights, rounded up to 64 MiB, all zero, in a sparse file in `folder`.
 CNNNetwork SparseWeights(const std::string& folder, std::uint64_t bytes);
 

@@ -199,6 +199,7 @@ class Inference {
     if (binding.kind == Binding::Kind::kPort) return ports.PlaceInput(binding.index, type);
     if (binding.kind == Binding::Kind::kVariable)
       return {tensors_.variables[binding.index].current.get()};
+    if (binding.kind == Binding::Kind::kCache) return tensors_.CacheAt(binding.index);
     return {stream_.scratch.At(CarrySlot(*previous_)), previous_->carried_offsets[binding.index]};
   }
 

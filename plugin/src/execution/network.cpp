@@ -12,6 +12,7 @@
 #include "graph/ports.hpp"
 #include "plan/adapter.hpp"
 #include "plan/config.hpp"
+#include "plan/decoding/decoder.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
@@ -44,9 +45,19 @@ bool MightPackTighter(const Stage& stage, const ScratchLayout& scratch) {
 bool PlansAhead(const NetworkPlan& plan) {
   const graph::Model& model = plan.compiler.model();
   const auto is_static = [](const graph::Port& port) { return IsStatic(port); };
-  return plan.settings.plan_ahead && plan.settings.dump_directory.empty() &&
+  return plan.settings.plan_ahead && !plan.compiler.decoder() &&
+         plan.settings.dump_directory.empty() &&
          !(std::ranges::all_of(model.inputs, is_static) &&
            std::ranges::all_of(model.variables, is_static));
+}
+
+std::vector<TensorInfo> UsersPorts(const StageCompiler& compiler, Direction direction) {
+  const Decoder* decoder = compiler.decoder();
+  const graph::Model& model = decoder ? decoder->open.model : compiler.model();
+  std::vector<TensorInfo> ports =
+      Describe(direction == Direction::kInput ? model.inputs : model.outputs);
+  if (decoder) ports.resize(ports.size() - decoder->caches.size());
+  return ports;
 }
 
 }  // namespace
@@ -54,8 +65,8 @@ bool PlansAhead(const NetworkPlan& plan) {
 Network::Network(runtime::Engine& engine, NetworkPlan plan, const ProgressCallback& progress)
     : engine_(engine),
       plan_(std::move(plan)),
-      inputs_(Describe(plan_.compiler.model().inputs)),
-      outputs_(Describe(plan_.compiler.model().outputs)),
+      inputs_(UsersPorts(plan_.compiler, Direction::kInput)),
+      outputs_(UsersPorts(plan_.compiler, Direction::kOutput)),
       owner_{engine.ledger(),
              engine.ledger().Open(plan_.compiler.model().name, plan_.settings.budget,
                                   plan_.compiler.model().file)},
@@ -92,7 +103,7 @@ void Network::Load(const ProgressCallback& progress) try {
   if (plan_.settings.on_demand) StartTenancy();
   engine_.ledger().SetQueueBytes(account(), plan_.QueueBytes());
   if (PlansAhead(plan_))
-    foresight_.emplace(SourceModel(), plan_.settings.plan_ahead,
+    foresight_.emplace(plan_.compiler.model(), plan_.settings.plan_ahead,
                        std::bind_front(&Network::Foresee, this));
 } catch (...) {
   Unload();
@@ -349,6 +360,10 @@ void Network::ReleaseMemory() {
   const auto call = BeginCall();
   const auto held = rearranging_.Share();
   if (streams_) streams_->Release();
+  {
+    const std::lock_guard lock(requests_mutex_);
+    for (Request* request : requests_) request->FreeResetVariables();
+  }
   if (tenancy_) SharedArenas::Of(engine_).Forget(account());
 }
 

@@ -30,7 +30,7 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   void Evict() override;
   void Prefetch() override;
   void Close() override;
-  const graph::Model& SourceModel() const override { return plan_.compiler.model(); }
+  const graph::Model& SourceModel() const override { return plan_.compiler.source(); }
   const Config& GivenConfig() const override { return plan_.settings.given; }
 
   /// Whatever uses the network's memory does so within a call. The members below are for such.

@@ -130,7 +130,7 @@ class Inquiry {
 
   std::string NameOfOutput(std::size_t output) const {
     const auto [kind, index] = node_.outputs[output];
-    const graph::Model& model = network_.SourceModel();
+    const graph::Model& model = network_.plan().compiler.model();
     if (kind == graph::Binding::Kind::kPort) return model.outputs[index].name;
     return kind == graph::Binding::Kind::kVariable ? model.variables[index].name : "";
   }

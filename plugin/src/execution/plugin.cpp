@@ -7,6 +7,7 @@
 #include "execution/blob_memory.hpp"
 #include "execution/devices.hpp"
 #include "execution/load.hpp"
+#include "execution/max_context.hpp"
 #include "execution/metrics.hpp"
 #include "memory/shared/shared_ledger.hpp"
 #include "plan/config.hpp"
@@ -145,7 +146,7 @@ class OpenClPlugin final : public IPlugin {
 
   Parameter GetMetric(const std::string& device, const std::string& key,
                       const ParamMap& options) const override {
-    if (!options.empty() && !key.ends_with("MAX_BATCH_SIZE"))
+    if (!options.empty() && !key.ends_with("MAX_BATCH_SIZE") && !key.ends_with("MAX_CONTEXT_SIZE"))
       Log().Warning("The metric {} takes no options, so {} has no effect", key,
                     options.begin()->first);
     MetricTable metrics = MemoryMetrics(
@@ -162,7 +163,12 @@ class OpenClPlugin final : public IPlugin {
     metrics["GPU_DEVICE_MAX_ALLOC_MEM_SIZE"] = [&] { return info().max_allocation; };
     metrics["GPU_PROGRAM_BUILDS"] = [&] { return FindEngine(device).programs().builds(); };
     metrics["TUNING_CANDIDATES"] = [] { return std::string(KnownTilesText()); };
-    metrics["MAX_BATCH_SIZE"] = [&] { return MaxBatch(device, options); };
+    metrics["MAX_BATCH_SIZE"] = [&] {
+      return Largest("MAX_BATCH_SIZE", MaxBatchSize, device, options);
+    };
+    metrics["MAX_CONTEXT_SIZE"] = [&] {
+      return Largest("MAX_CONTEXT_SIZE", MaxContextSize, device, options);
+    };
     return Answer(std::move(metrics), key, "a device");
   }
 
@@ -206,10 +212,15 @@ class OpenClPlugin final : public IPlugin {
     return config;
   }
 
-  std::uint64_t MaxBatch(const std::string& device, const ParamMap& options) const {
+  using Search = std::uint64_t (*)(const CNNNetwork&, const runtime::DeviceInfo&, Settings,
+                                   const Room&);
+
+  std::uint64_t Largest(std::string_view metric, Search search, const std::string& device,
+                        const ParamMap& options) const {
     const auto model = options.find("MODEL_PTR");
     if (model == options.end() || !model->second.is<std::shared_ptr<const CNNNetwork>>()) {
-      throw InvalidArgument("MAX_BATCH_SIZE needs the option MODEL_PTR, holding a network");
+      throw InvalidArgument(
+          fmt::format("{} needs the option MODEL_PTR, holding a network", metric));
     }
     Config config;
     for (const auto& [key, value] : options) {
@@ -220,15 +231,15 @@ class OpenClPlugin final : public IPlugin {
     const auto available = config.extract("AVAILABLE_DEVICE_MEM_SIZE");
     const auto [target, settings] = Resolve(device, WithProfileOf(device, config));
     if (config.contains("OVER_BUDGET") && settings.adapt)
-      settings.log.Warning(
-          "MAX_BATCH_SIZE is of a whole batch, so OVER_BUDGET=ADAPT has no effect");
+      settings.log.Warning("{} is of a network that fits whole, so OVER_BUDGET=ADAPT has no effect",
+                           metric);
     Room room = target.RoomFor(settings);
     if (available) {
       const std::uint64_t bytes = ParseBytes(available.mapped(), target.info.total_memory);
       room = {UINT64_MAX, std::min(bytes, settings.device_budget.value_or(bytes))};
     }
-    return MaxBatchSize(*model->second.as<std::shared_ptr<const CNNNetwork>>(), target.info,
-                        settings, room);
+    return search(*model->second.as<std::shared_ptr<const CNNNetwork>>(), target.info, settings,
+                  room);
   }
 
   static void SetDeviceBudgets(const std::vector<Engine*>& engines, const Config& budgets) {

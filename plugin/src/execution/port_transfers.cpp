@@ -101,7 +101,7 @@ void PortTransfers::RefuseSharing(int output) const {
 }
 
 const std::string& PortTransfers::NameOf(Direction direction, int index) const {
-  return network_.Ports(direction)[index].name;
+  return tensors_.Ports(direction)[index].name;
 }
 
 std::vector<Shape> PortTransfers::InputShapes() const {

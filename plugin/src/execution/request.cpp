@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/interruption.hpp"
+#include "execution/decoding.hpp"
 #include "execution/inference.hpp"
 #include "tonnage/error.hpp"
 
@@ -24,6 +25,8 @@ std::shared_ptr<IInferRequest> Request::Create(std::shared_ptr<Network> network)
 
 Request::Request(std::shared_ptr<Network> network)
     : network_(std::move(network)), tensors_(*network_) {
+  if (network_->plan().compiler.decoder())
+    decoding_ = std::make_unique<Decoding>(*network_, tensors_);
   network_->Register(*this);
 }
 
@@ -33,6 +36,14 @@ void Request::FreeTensors() {
   const std::lock_guard lock(mutex_);
   tensors_.Free();
 }
+
+void Request::FreeResetVariables() {
+  // Whoever holds the lock is using the request, and may be waiting for the network.
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (lock && !running_) tensors_.FreeResetVariables();
+}
+
+RequestTensors& Request::ports() { return decoding_ ? decoding_->ports() : tensors_; }
 
 void Request::Drop(Request* request) {
   {
@@ -60,13 +71,13 @@ const std::vector<TensorInfo>& Request::Ports(Direction direction) const {
 void Request::SetBlob(Direction direction, std::size_t index, const Blob::Ptr& blob) {
   Blob::Ptr replaced;  // Its owner's destructor may run any code, so it goes after the lock.
   const auto lock = LockIdle();
-  replaced = (direction == Direction::kInput ? tensors_.inputs : tensors_.outputs)[index].given;
-  tensors_.SetBlob(direction, index, blob);
+  replaced = (direction == Direction::kInput ? ports().inputs : ports().outputs)[index].given;
+  ports().SetBlob(direction, index, blob);
 }
 
 Blob::Ptr Request::GetBlob(Direction direction, std::size_t index) {
   const auto lock = LockIdle();
-  return tensors_.GetBlob(direction, index);
+  return ports().GetBlob(direction, index);
 }
 
 void Request::Begin() {
@@ -79,7 +90,8 @@ void Request::Begin() {
 
 void Request::Run() noexcept {
   try {
-    profile_ = RunInference(*network_, tensors_, cancelled_, progress_);
+    profile_ = decoding_ ? decoding_->Infer(cancelled_, progress_)
+                         : RunInference(*network_, tensors_, cancelled_, progress_);
   } catch (const std::bad_alloc&) {
     error_ =
         std::make_exception_ptr(OutOfMemory("The host ran out of memory during the inference"));
@@ -183,6 +195,7 @@ std::vector<ProfileInfo> Request::Profile() const {
 }
 
 std::vector<std::string> Request::StateNames() const {
+  if (decoding_) return decoding_->StateNames();
   std::vector<std::string> names;
   for (const graph::Port& variable : network_->plan().compiler.model().variables)
     names.push_back(variable.name);
@@ -192,18 +205,24 @@ std::vector<std::string> Request::StateNames() const {
 Blob::Ptr Request::GetState(const std::string& name) {
   const auto lock = LockIdle();
   const auto call = network_->BeginCall();
-  return tensors_.GetState(name);
+  return decoding_ ? decoding_->GetState(name) : tensors_.GetState(name);
 }
 
 void Request::SetState(const std::string& name, const Blob::CPtr& value) {
   const auto lock = LockIdle();
   const auto call = network_->BeginCall();
-  network_->engine().ledger().residency().Run(
-      nullptr, [&](runtime::Residency::Turn&) { tensors_.SetState(name, value); });
+  network_->engine().ledger().residency().Run(nullptr, [&](runtime::Residency::Turn&) {
+    decoding_ ? decoding_->SetState(name, value) : tensors_.SetState(name, value);
+  });
 }
 
-void Request::TrimState(std::int64_t /*tokens*/) {
-  throw InvalidArgument("Only a key-value cache can be trimmed: load the network with MAX_CONTEXT");
+void Request::TrimState(std::int64_t tokens) {
+  if (!decoding_)
+    throw InvalidArgument(
+        "Only a key-value cache can be trimmed: load the network with MAX_CONTEXT");
+  const auto lock = LockIdle();
+  const auto call = network_->BeginCall();
+  decoding_->Trim(tokens);
 }
 
 }  // namespace tonnage::plugin

@@ -8,6 +8,8 @@
 
 namespace tonnage::plugin {
 
+class Decoding;
+
 /// A request's life: idle, running, then in its callback, where it counts as idle again.
 class Request final : public IInferRequest {
  public:
@@ -19,6 +21,8 @@ class Request final : public IInferRequest {
 
   /// For a network that is closing, and so has no inference left.
   void FreeTensors();
+  /// Does nothing while it runs.
+  void FreeResetVariables();
 
   const std::vector<TensorInfo>& Ports(Direction direction) const override;
   void SetBlob(Direction direction, std::size_t index, const Blob::Ptr& blob) override;
@@ -45,12 +49,15 @@ class Request final : public IInferRequest {
 
   /// Throws RequestBusy while an inference runs.
   std::unique_lock<std::mutex> LockIdle() const;
+  /// The tensors that the user sets and gets.
+  RequestTensors& ports();
   void Begin();
   void Run() noexcept;
   void Complete() noexcept;
 
   const std::shared_ptr<Network> network_;
   RequestTensors tensors_;
+  std::unique_ptr<Decoding> decoding_;  // under MAX_CONTEXT
   InferenceProgress progress_;
   std::atomic<bool> cancelled_ = false;
   // Only the running inference writes these three.

@@ -7,6 +7,7 @@
 
 #include "execution/blob_memory.hpp"
 #include "graph/ports.hpp"
+#include "plan/decoding/decoder.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
@@ -48,7 +49,28 @@ Blob::Ptr FirstValue(const graph::Model& model, std::size_t index) {
 
 }  // namespace
 
-RequestTensors::RequestTensors(const Network& network) : network_(network) {
+void RequestTensors::Variable::Reset() {
+  shape.reset();
+  if (!next) std::swap(current, next);
+}
+
+RequestTensors::RequestTensors(const Network& network, std::vector<TensorInfo> input_infos,
+                               std::vector<TensorInfo> output_infos)
+    : network_(network),
+      input_infos_(std::move(input_infos)),
+      output_infos_(std::move(output_infos)) {}
+
+RequestTensors RequestTensors::WithoutMemory(const Network& network) {
+  RequestTensors tensors(network, network.Ports(Direction::kInput),
+                         network.Ports(Direction::kOutput));
+  tensors.inputs.resize(tensors.input_infos_.size());
+  tensors.outputs.resize(tensors.output_infos_.size());
+  return tensors;
+}
+
+RequestTensors::RequestTensors(const Network& network)
+    : RequestTensors(network, Describe(network.plan().compiler.model().inputs),
+                     Describe(network.plan().compiler.model().outputs)) {
   const NetworkPlan& plan = network.plan();
   runtime::Reservation reservation;
   network.engine().ledger().Reserve(reservation, network.account(), plan.RequestBlocks(1));
@@ -71,8 +93,27 @@ RequestTensors::RequestTensors(const Network& network) : network_(network) {
   };
   for (const auto& planned : plan.inputs) inputs.push_back(make_port(planned));
   for (const auto& planned : plan.outputs) outputs.push_back(make_port(planned));
+  const Decoder* decoder = plan.compiler.decoder();
   for (const runtime::Block& block : plan.states) {
-    variables.push_back({std::nullopt, allocate(block), allocate(block)});
+    const bool is_set_once = decoder && !decoder->changes[variables.size()];
+    variables.push_back(
+        {std::nullopt, is_set_once ? nullptr : allocate(block), allocate(block), is_set_once});
+  }
+  for (std::size_t i = 0; decoder && i < decoder->cache_blocks.size(); ++i)
+    cache_blocks_.push_back(allocate(StateBlock(plan.device(), decoder->cache_blocks[i])));
+}
+
+Place RequestTensors::CacheAt(std::size_t index) const {
+  const CachePlace& place = network_.plan().compiler.decoder()->caches[index];
+  return {cache_blocks_[place.block].get(), place.offset};
+}
+
+void RequestTensors::FreeResetVariables() {
+  for (std::size_t i = 0; i < variables.size(); ++i) {
+    if (variables[i].shape) continue;
+    for (runtime::BufferPtr* buffer : {&variables[i].current, &variables[i].next}) {
+      if (*buffer && (*buffer)->size() > network_.plan().states[i].size()) buffer->reset();
+    }
   }
 }
 
@@ -85,12 +126,13 @@ void RequestTensors::Free() {
   }
   for (Port& port : inputs) port = {port.given};
   for (Variable& variable : variables) variable = {};
+  cache_blocks_.clear();
 }
 
 void RequestTensors::SetBlob(Direction direction, std::size_t index, const Blob::Ptr& blob) {
   const bool is_input = direction == Direction::kInput;
   Port& port = (is_input ? inputs : outputs)[index];
-  const TensorInfo& info = network_.Ports(direction)[index];
+  const TensorInfo& info = Ports(direction)[index];
   if (blob) CheckFits(info, *blob, is_input ? "input" : "output");
   if (blob && blob->on_device() && blob->size()) {
     const runtime::Buffer* buffer = DeviceBufferOf(*blob);
@@ -107,7 +149,7 @@ const Blob::Ptr& RequestTensors::GetBlob(Direction direction, std::size_t index)
   const bool is_input = direction == Direction::kInput;
   Port& port = (is_input ? inputs : outputs)[index];
   if (port.blob()) return port.blob();
-  const TensorInfo& info = network_.Ports(direction)[index];
+  const TensorInfo& info = Ports(direction)[index];
   if (!info.IsStatic()) {
     throw InvalidArgument(fmt::format(
         "The {} '{}' has a dynamic shape and no tensor yet: {}", is_input ? "input" : "output",
@@ -139,8 +181,10 @@ Blob::Ptr RequestTensors::GetState(const std::string& name) const {
 void RequestTensors::SetState(const std::string& name, const Blob::CPtr& value) {
   const std::size_t index = FindVariable(name);
   Variable& variable = variables[index];
-  if (!value) return variable.shape.reset();
+  if (!value) return variable.Reset();
   CheckFits(Describe({network_.plan().compiler.model().variables[index]}).front(), *value, "state");
+  if (variable.is_set_once && variable.current && value->byteSize() <= variable.current->size())
+    variable.Reset();
   runtime::BufferPtr buffer = RoomFor(variable, value->byteSize());
   Bytes bytes(value->byteSize());
   value->CopyTo(bytes.data());
@@ -157,6 +201,7 @@ runtime::BufferPtr RequestTensors::RoomFor(const Variable& variable, std::uint64
 void RequestTensors::Assign(Variable& variable, runtime::BufferPtr buffer, Shape shape) {
   variable.next = std::exchange(variable.current, std::move(buffer));
   variable.shape = std::move(shape);
+  if (variable.is_set_once) variable.next.reset();
 }
 
 }  // namespace tonnage::plugin

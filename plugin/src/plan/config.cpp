@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "lowering/implementation.hpp"
 #include "memory/host_memory.hpp"
+#include "plan/decoding/decoder.hpp"
 #include "tonnage/error.hpp"
 #include "tonnage/memory.hpp"
 #include "tuning/tuning.hpp"
@@ -50,6 +51,14 @@ struct Entry {
     const auto count = Number(value, most, valid);
     if (count == 0) Refuse(valid);
     return static_cast<int>(count);
+  }
+
+  std::optional<std::int64_t> Tokens() const {
+    if (value.empty() || value == "NONE") return std::nullopt;
+    const std::string valid = fmt::format("1 to {} tokens, or NONE", kLongestContext);
+    const std::int64_t tokens = Number(value, kLongestContext, valid);
+    if (tokens == 0) Refuse(valid);
+    return tokens;
   }
 
   std::optional<std::uint64_t> Size() const {
@@ -195,6 +204,13 @@ const Key kKeys[] = {
     {"MAX_ALLOCATION", ParseMaxAllocation, "",
      [](const Settings& s) { return Spell(s.max_allocation); }},
     {"DATA_SHAPE", ParseDataShapes, ""},
+    {"MAX_CONTEXT", [](Settings& s, const Entry& e) { s.max_context = e.Tokens(); }, "NONE"},
+    {"PREFILL_CHUNK", [](Settings& s, const Entry& e) { s.prefill_chunk = e.Tokens(); }, "NONE"},
+    {"LOGITS",
+     [](Settings& s, const Entry& e) {
+       s.last_logits = e.OneOf({"ALL", "LAST"}) == "LAST";
+     },
+     "ALL"},
     {"PLAN_AHEAD",
      [](Settings& s, const Entry& e) {
        s.plan_ahead = static_cast<int>(e.Number(e.value, 65536, "a number of shapes, 0 to 65536"));

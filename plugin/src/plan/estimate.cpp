@@ -4,6 +4,7 @@
 
 #include "memory/granularity.hpp"
 #include "plan/advice.hpp"
+#include "plan/decoding/full_context.hpp"
 #include "plan/dry_run.hpp"
 #include "plan/explore.hpp"
 #include "plan/planner.hpp"
@@ -77,7 +78,8 @@ DeviceEstimate Estimate(const std::vector<std::shared_ptr<const graph::Model>>& 
   std::uint64_t added = 0;
   const bool compares_weights = settings.share_weights && models.size() > 1;
   for (const auto& model : models) {
-    const NetworkPlan plan = PlanNetwork(model, device, settings, room);
+    const NetworkPlan loaded = PlanNetwork(model, device, settings, room);
+    const NetworkPlan plan = AtFullContext(loaded).value_or(loaded);
     MemoryEstimate one{run.Load(
         plan, compares_weights ? room.pool->NamesOf(plan.weights) : std::vector<std::string>(),
         room)};

@@ -8,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "graph/ports.hpp"
+#include "plan/decoding/explore_steps.hpp"
 #include "plan/envelope.hpp"
 #include "plan/survey.hpp"
 #include "tonnage/error.hpp"
@@ -66,8 +67,8 @@ bool HasFixedOutputs(const std::vector<StageNodePtr>& nodes) {
 
 class Explorer {
  public:
-  Explorer(const StageCompiler& compiler, const Settings& settings)
-      : compiler_(compiler), model_(compiler.model()), settings_(settings), finder_(model_) {}
+  Explorer(const StageCompiler& compiler, const graph::Model& model, const Settings& settings)
+      : compiler_(compiler), model_(model), settings_(settings), finder_(model_) {}
 
   StageTree Run() && {
     const auto is_static = [](const graph::Port& port) { return IsStatic(port); };
@@ -212,7 +213,13 @@ class Explorer {
 }  // namespace
 
 StageTree Explore(const StageCompiler& compiler, const Settings& settings) {
-  return Explorer(compiler, settings).Run();
+  if (compiler.decoder()) return ExploreSteps(compiler, settings);
+  return ExploreModel(compiler, compiler.model(), settings);
+}
+
+StageTree ExploreModel(const StageCompiler& compiler, const graph::Model& model,
+                       const Settings& settings) {
+  return Explorer(compiler, model, settings).Run();
 }
 
 StageTree WithoutProbes(const StageTree& tree, const graph::Model& model) {

@@ -8,6 +8,10 @@ namespace tonnage::plugin {
 /// Where sizes are bounded, it also finds the smaller ones that need more memory than those.
 StageTree Explore(const StageCompiler& compiler, const Settings& settings);
 
+/// The same for the compiler's model with narrower bounds.
+StageTree ExploreModel(const StageCompiler& compiler, const graph::Model& model,
+                       const Settings& settings);
+
 /// The tree for a budget that has room for the largest shapes alone. It is not exact.
 StageTree WithoutProbes(const StageTree& tree, const graph::Model& model);
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "memory/granularity.hpp"
+#include "plan/decoding/decoder.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -285,7 +286,11 @@ std::vector<Block> NetworkPlan::RequestBlocks(int count) const {
         if (port) blocks.insert(blocks.end(), {port->device, port->staging});
       }
     }
-    for (const Block& state : states) blocks.insert(blocks.end(), 2, state);
+    const Decoder* decoder = compiler.decoder();
+    for (std::size_t i = 0; i < states.size(); ++i)
+      blocks.insert(blocks.end(), decoder && !decoder->changes[i] ? 1 : 2, states[i]);
+    for (std::size_t i = 0; decoder && i < decoder->cache_blocks.size(); ++i)
+      blocks.push_back(StateBlock(device(), decoder->cache_blocks[i]));
   }
   std::erase_if(blocks, [](const Block& block) { return block.size() == 0; });
   return blocks;

@@ -6,6 +6,9 @@
 #include <utility>
 
 #include "base/disk_cache.hpp"
+#include "plan/decoding/last_logits.hpp"
+#include "plan/decoding/step_model.hpp"
+#include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -30,6 +33,13 @@ StageCompiler::StageCompiler(std::shared_ptr<const graph::Model> model, runtime:
       device_(std::move(device)),
       options_(settings.compile) {
   device_.max_allocation = settings.max_allocation;
+  if (settings.last_logits) model_ = std::make_shared<const graph::Model>(WithLastLogits(*model_));
+  if (settings.max_context) {
+    decoder_ = std::make_shared<const Decoder>(PlanDecoder(*model_, settings));
+    model_ = std::make_shared<const graph::Model>(StepModel(decoder_));
+  } else if (settings.prefill_chunk) {
+    throw InvalidArgument("PREFILL_CHUNK needs a cache that is kept in place: set MAX_CONTEXT too");
+  }
   if (!settings.dump_directory.empty())
     dump_ = std::make_shared<Dump>(settings.dump_directory, *model_);
   const auto is_static = [](const graph::Port& port) { return IsStatic(port); };

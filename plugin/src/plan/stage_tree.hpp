@@ -76,7 +76,7 @@ class StageCompiler {
   const graph::Model& source() const { return *source_; }
   /// Null without MAX_CONTEXT and PREFILL_CHUNK.
   const Decoder* decoder() const { return decoder_.get(); }
-  const std::shared_ptr<const graph::Model>& shared_model() const { return model_; }
+  const std::shared_ptr<const graph::Model>& shared_model() const { return source_; }
   const runtime::DeviceInfo& device() const { return device_; }
 
  private:
