@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import decoder_models
 import numpy as np
 import pytest
 import small_models
@@ -51,6 +52,7 @@ def folder(tmp_path, example_models):
         shutil.copy(example_models / f"digits_cnn{Path(name).suffix}", tmp_path / name)
     small_models.image_classifier(tmp_path / "model.onnx")
     small_models.embedder(tmp_path).rename(tmp_path / "text.onnx")
+    decoder_models.write("optimum", tmp_path).rename(tmp_path / "decoder.onnx")
     np.save(tmp_path / "ids.npy", np.arange(16).reshape(1, 16))
     Image.radial_gradient("L").convert("RGB").save(tmp_path / "cat.png")
     return tmp_path
