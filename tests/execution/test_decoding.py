@@ -279,7 +279,7 @@ def test_an_export_keeps_the_model_and_its_context(ov, device, load):
     network = ov.Core().import_model(load(model, LOGITS="LAST").export_model(), device)
     inputs = {"ids": tokens(3), "mask": ones(3)}
     assert_close(network(inputs)["logits"], Peer(model)(**inputs)[:, -1:])
-    assert network.get_property("MAX_CONTEXT") == "32"
+    assert network.get_property("MAX_CONTEXT") == 32
 
 
 @pytest.mark.parametrize(

@@ -25,12 +25,7 @@ class PathFinder::Search {
     const auto first = Walk(inputs);
     if (inputs.variables.empty() || first.empty()) return;
     for (const auto& [index, shape] : first.front()->variables) inputs.variables.at(index) = shape;
-    for (const LegPtr& last : Walk(inputs)) {
-      for (const auto& [index, shape] : last->variables) {
-        if (shape != inputs.variables[index])
-          paths.unbounded.insert(finder_.model_.variables[index].name);
-      }
-    }
+    WalkAgain(inputs);
   }
 
   Paths paths;
@@ -38,6 +33,24 @@ class PathFinder::Search {
   bool reserves_memory = true;
 
  private:
+  void WalkAgain(const graph::TraceInputs& inputs) {
+    const std::vector<graph::Port>& variables = finder_.model_.variables;
+    try {
+      for (const LegPtr& last : Walk(inputs)) {
+        for (const auto& [index, shape] : last->variables) {
+          if (shape != inputs.variables[index]) paths.unbounded.insert(variables[index].name);
+        }
+      }
+    } catch (const InvalidModel&) {
+      // A state that has grown may need other inputs, such as a longer mask.
+      const auto is_static = [](const graph::Port& port) { return IsStatic(port); };
+      if (std::ranges::all_of(variables, is_static)) throw;
+      for (const graph::Port& variable : variables) {
+        if (!IsStatic(variable)) paths.unbounded.insert(variable.name);
+      }
+    }
+  }
+
   /// Gives the legs that end an inference.
   std::vector<LegPtr> Walk(const graph::TraceInputs& inputs) {
     std::vector<LegPtr> last;

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "plan/decoding/open_model.hpp"
 #include "plan/envelope.hpp"
 #include "tonnage/error.hpp"
 
@@ -23,21 +24,24 @@ Variables After(const graph::Model& model, const graph::TraceInputs& inputs) try
   return {};
 }
 
-/// `second`, with `length` on each axis on which it has grown since `first`.
-Variables AtLength(const Variables& first, Variables second, std::int64_t length) {
-  for (std::size_t i = 0; i < second.size(); ++i) {
-    const Shape before = first[i].value_or(Shape());
-    Shape after = second[i].value_or(Shape());
-    for (std::size_t axis = 0; axis < std::min(before.size(), after.size()); ++axis) {
-      if (after[axis] > before[axis]) after[axis] = length;
-    }
-    second[i] = std::move(after);
+/// Gives each cache this many tokens, and as many rows as the inputs may have.
+Variables AtLength(const graph::Model& model, const OpenModel& open, Variables variables,
+                   std::int64_t rows, std::int64_t length) {
+  for (const GrowingTensor& cache : open.caches) {
+    const auto port = std::ranges::find(model.variables, cache.past.name, &graph::Port::name);
+    if (port == model.variables.end()) continue;
+    Shape shape = cache.shape;
+    const Dimension declared_rows = cache.past.shape.value_or(PartialShape(1))[0];
+    shape[0] = std::clamp(rows, declared_rows.min, declared_rows.max);
+    shape[cache.axis] = length;
+    variables[port - model.variables.begin()] = std::move(shape);
   }
-  return second;
+  return variables;
 }
 
 /// The inputs of the inference that fills the longest bound, which goes to `context`.
-std::optional<graph::TraceInputs> LastInference(const graph::Model& model, std::int64_t& context) {
+std::optional<graph::TraceInputs> LastInference(const graph::Model& model,
+                                                std::int64_t& context) try {
   graph::TraceInputs inputs;
   std::set<std::int64_t, std::greater<>> bounds;
   for (const graph::Port& port : model.inputs) {
@@ -51,14 +55,17 @@ std::optional<graph::TraceInputs> LastInference(const graph::Model& model, std::
   context = *bounds.begin();
   bounds.erase(context);
   bounds.insert(1);
-  inputs.variables.resize(model.variables.size());
-  const Variables first = After(model, inputs);
-  const Variables second = first.empty() ? first : After(model, {inputs.inputs, first});
-  if (second.empty() || second == first) return std::nullopt;
+  const OpenModel open = OpenCaches(model);
+  const auto guess = graph::GuessInputs(model);
+  const Variables first = guess ? After(model, *guess) : Variables();
+  if (first.empty() || inputs.inputs[0].empty()) return std::nullopt;
+  const std::int64_t rows = inputs.inputs[0][0];
   for (const std::int64_t tokens : bounds) {
-    inputs.variables = AtLength(first, second, context - tokens);
-    if (After(model, inputs) == AtLength(first, second, context)) return inputs;
+    inputs.variables = AtLength(model, open, first, rows, context - tokens);
+    if (After(model, inputs) == AtLength(model, open, first, rows, context)) return inputs;
   }
+  return std::nullopt;
+} catch (const Unsupported&) {
   return std::nullopt;
 }
 
