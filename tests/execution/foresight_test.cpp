@@ -87,5 +87,16 @@ TEST_F(Foresight, ANetworkMayCloseOrGoWhileItPlans) {
   }
 }
 
+TEST_F(Foresight, TheProcessExitsCleanlyWhileItPlans) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto exit_while_planning = [&] {
+    const Dense model = {.rows = "?"};
+    InferRequest request = Load(model.Read(), {{"PLAN_AHEAD", "60000"}}).CreateInferRequest();
+    for (const std::int64_t rows : {9, 3, 5}) ExpectCorrect(model, request, rows);
+    std::exit(0);
+  };
+  EXPECT_EXIT(exit_while_planning(), ::testing::ExitedWithCode(0), "");
+}
+
 }  // namespace
 }  // namespace tonnage::test
