@@ -8,11 +8,11 @@ kernel void attention_append(ATTENTION_PARAMETERS, int rows, int heads,
   if (batch >= rows) return;
   const Sight sight = SIGHT(reach, batch, queries, keys);
   if (ROTATES && head >= key_heads) {
-    FOR_MY_PAIRS(number, KEY_SIZE) {
+    FOR_MY_PAIRS(number, PAIRS_IN(KEY_SIZE)) {
       const Pair pair = QUERY_PAIR(batch, head - key_heads, token, number, sight);
       STORE_PAIR(out, ROW_START(out, batch, head - key_heads, token), pair, STORABLE, ALARM);
     }
   } else if (sight.keys > 0) {
-    FOR_MY_PAIRS(number, 2 * ENTRY_PAIRS) APPEND_PAIRS(batch, head, token, number, sight);
+    FOR_MY_PAIRS(number, ENTRY_PAIRS) APPEND_PAIRS(batch, head, token, number, sight);
   }
 }

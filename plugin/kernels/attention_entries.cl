@@ -9,24 +9,25 @@
 // The cache outlives the inference, so an overflow in it is never harmless. A replay that extends
 // f16 stores NaN for it, and so disagrees with the replay that cuts it down.
 #define CACHEABLE(name, x, alarm) (TYPE_IS(name, f16) ? cacheable(x, alarm) : (x))
-INLINE float cacheable(float x, Alarm alarm) {
-  x = watched_one(x, alarm);
+INLINE Features cacheable(Features x, Alarm alarm) {
+  x = watched_features(x, alarm);
 #if CHECKED && defined(REPLAY)
-  if (fabs(x) >= BEYOND_F16 && isfinite(x)) return NAN;
+  x = fabs(x) >= BEYOND_F16 && fabs(x) < INFINITY ? (Features)NAN : x;
 #endif
   return x;
 }
 
-#define ENTRY_PAIRS ((max(KEY_SIZE, VALUE_SIZE) + 1) / 2)
+#define ENTRY_PAIRS PAIRS_IN(max(KEY_SIZE, VALUE_SIZE))
 
 // Writes one pair of a token's key, and one of its value.
 #define APPEND_PAIRS(batch, key_head, token, number, sight)                                       \
   do {                                                                                            \
     const int position_ = (sight).origin + (token);                                               \
     const Pair key_ = pair_of(POINTER(new_k) + ROW_START(new_k, batch, key_head, token), KEY_SIZE, \
-                              min(number, (KEY_SIZE - 1) / 2), TURN(batch, 0, token, position_)); \
+                              min(number, PAIRS_IN(KEY_SIZE) - 1),                               \
+                              TURN(batch, 0, token, position_));                                  \
     const Pair value_ = pair_of(POINTER(new_v) + ROW_START(new_v, batch, key_head, token),        \
-                                VALUE_SIZE, min(number, (VALUE_SIZE - 1) / 2), no_turn());        \
+                                VALUE_SIZE, min(number, PAIRS_IN(VALUE_SIZE) - 1), no_turn());    \
     STORE_PAIR(k, ROW_START(k, batch, key_head, position_), key_, CACHEABLE, ALARM);              \
     STORE_PAIR(v, ROW_START(v, batch, key_head, position_), value_, CACHEABLE, ALARM);            \
   } while (0)

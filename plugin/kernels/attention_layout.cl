@@ -8,6 +8,12 @@
 #define ROW_START(name, row, of_head, at) \
   ((row) * name##_strides.batch + (of_head) * name##_strides.head + (at) * name##_strides.token)
 
+INLINE VECTOR(int) lane_numbers(void) {
+  real_lanes lanes;
+  UNROLL for (int lane = 0; lane < WIDTH; ++lane) lanes.at[lane] = lane;
+  return VECTOR(convert_int)(lanes.all);
+}
+
 // The row of the cache that holds a key of this row of the batch.
 #if SOURCED
 #define SOURCES_PARAMETERS , BUFFER(sources), int cache_rows

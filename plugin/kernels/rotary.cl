@@ -8,7 +8,7 @@ kernel void rotary(BUFFER(q), RowStrides from, BUFFER(out), RowStrides to,
   global const STORED(q)* source =
       POINTER(q) + batch * from.batch + head * from.head + token * from.token;
   const long start = batch * to.batch + head * to.head + token * to.token;
-  FOR_MY_PAIRS(number, shape.s3) {
+  FOR_MY_PAIRS(number, PAIRS_IN(shape.s3)) {
     const Pair pair = pair_of(source, shape.s3, number, turn);
     STORE_PAIR(out, start, pair, STORABLE, ALARM);
   }

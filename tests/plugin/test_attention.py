@@ -3,7 +3,8 @@
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto
+from case_runner import Invalid
+from onnx import TensorProto, numpy_helper
 from onnx_builders import Weight, check, normal, one_op, slow
 from random_graphs import Graph
 
@@ -331,3 +332,10 @@ def test_attention_is_recognised_across_casts(runner, kernels_of, narrows_weight
         case = g.case(g.matmul(weights, cast(g.x, TensorProto.FLOAT)))
     assert sum("attention" in kernel for kernel in kernels_of(case)) == 1
     check(runner, case, [[attend(row, row, row, 0, causal=False) for row in x]], 1e-3)
+
+
+def test_tokens_past_the_table_of_angles_are_refused(runner):
+    (model, inputs), _ = cached(1, [5], pairs=16)
+    model.graph.initializer[0].CopyFrom(numpy_helper.from_array(np.int32(301), "in6"))
+    with pytest.raises(Invalid, match="angles for only 300 positions"):
+        runner.run(model.SerializeToString(), inputs.values())

@@ -11,12 +11,6 @@ typedef union {
   float at[QUERIES];
 } Lanes;
 
-INLINE VECTOR(int) lane_numbers(void) {
-  real_lanes lanes;
-  UNROLL for (int lane = 0; lane < WIDTH; ++lane) lanes.at[lane] = lane;
-  return VECTOR(convert_int)(lanes.all);
-}
-
 kernel void cpu_attention(ATTENTION_PARAMETERS) {
   const int first = get_global_id(0) * QUERIES, head = get_global_id(1), batch = get_global_id(2);
   const int count = min(QUERIES, queries - first);

@@ -14,38 +14,57 @@
 #define FOR_HELD FOR_HEADS UNROLL for (int j = 0; j < HELD; ++j)
 
 #if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
-#define PREFETCH_ROW(row, size)                                        \
-  UNROLL for (int byte = 0; byte < (size) * sizeof *(row); byte += 64) \
-      __builtin_prefetch((const char*)(size_t)(row) + byte, 0, 3)
+#define PREFETCH(at) __builtin_prefetch((const void*)(size_t)(at), 0, 3)
 #else
-#define PREFETCH_ROW(row, size)
+#define PREFETCH(at)
+#endif
+#define PREFETCH_ROW(row, size) \
+  UNROLL for (int byte = 0; byte < (size) * sizeof *(row); byte += 64) PREFETCH((global const char*)(row) + byte)
+
+// SWAP_n exchanges the lanes that are n apart.
+#if WIDTH == 16
+#define SWAP_8 s89abcdef01234567
+#define SWAP_4 s45670123cdef89ab
+#define SWAP_2 s23016745ab89efcd
+#define SWAP_1 s1032547698badcfe
+#define EACH_DISTANCE(step) step(8) step(4) step(2) step(1)
+#elif WIDTH == 8
+#define SWAP_4 s45670123
+#define SWAP_2 s23016745
+#define SWAP_1 s10325476
+#define EACH_DISTANCE(step) step(4) step(2) step(1)
+#else
+#define SWAP_2 s2301
+#define SWAP_1 s1032
+#define EACH_DISTANCE(step) step(2) step(1)
 #endif
 
-// Lane i of the result is the sum of the lanes of rows[i].
-INLINE real sums_of_rows(real rows[WIDTH]) {
-  UNROLL for (int count = WIDTH / 2; count > 0; count /= 2) {
-    UNROLL for (int i = 0; i < WIDTH / 2; ++i) {
-      if (i >= count) break;
-      const real a = rows[2 * i], b = rows[2 * i + 1];
-      rows[i] = (real)(a.even, b.even) + (real)(a.odd, b.odd);
-    }
+// Lane i of the result is the sum of the lanes of rows[i]. Each step halves the rows, with one
+// shuffle for two of them.
+INLINE real sums_of_rows(const real* given) {
+  real rows[WIDTH];
+  UNROLL for (int i = 0; i < WIDTH; ++i) rows[i] = given[i];
+#define HALVE(distance)                                                         \
+  UNROLL for (int i = 0; i < distance; ++i) {                                   \
+    const VECTOR(int) is_high = (lane_numbers() & distance) != 0;               \
+    const real own = is_high ? rows[i + distance] : rows[i];                    \
+    const real other = is_high ? rows[i] : rows[i + distance];                  \
+    rows[i] = own + other.SWAP_##distance;                                      \
   }
+  EACH_DISTANCE(HALVE)
   return rows[0];
 }
 
 // In all lanes.
 INLINE real highest_lane(real x) {
-  UNROLL for (int count = WIDTH / 2; count > 0; count /= 2) {
-    const real a = (real)(x.even, x.even), b = (real)(x.odd, x.odd);
-    x = a > b ? a : b;
-  }
+#define TAKE_HIGHER(distance) x = x > x.SWAP_##distance ? x : x.SWAP_##distance;
+  EACH_DISTANCE(TAKE_HIGHER)
   return x;
 }
 
 INLINE float sum_of_lanes(real x) {
-  UNROLL for (int count = WIDTH / 2; count > 0; count /= 2) {
-    x = (real)(x.even, x.even) + (real)(x.odd, x.odd);
-  }
+#define ADD(distance) x += x.SWAP_##distance;
+  EACH_DISTANCE(ADD)
   return x.s0;
 }
 
@@ -63,13 +82,13 @@ kernel void cpu_attention_decode(DECODE_PARAMETERS) {
 
   union {
     real vectors[KEY_VECTORS];
-    float at[KEY_SIZE];
+    Features features[KEY_SIZE / PAIR_WIDTH];
   } scaled[HEADS];
   NO_UNROLL for (int h = 0; h < HEADS; ++h) {
-    NO_UNROLL for (int number = 0; number < KEY_SIZE / 2; ++number) {
+    NO_UNROLL for (int number = 0; number < PAIRS_IN(KEY_SIZE); ++number) {
       const Pair pair = QUERY_PAIR(batch, head + h, query, number, sight);
-      scaled[h].at[pair.at.x] = pair.values.x * scale;
-      scaled[h].at[pair.at.y] = pair.values.y * scale;
+      scaled[h].features[pair.at.x / PAIR_WIDTH] = pair.first * scale;
+      scaled[h].features[pair.at.y / PAIR_WIDTH] = pair.second * scale;
     }
   }
 

@@ -133,8 +133,8 @@ kernel MOST_REGISTERS __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void at
   for (int at = get_local_id(0); at < HEADS * KEY_SIZE / 2; at += ITEMS) {
     const int h = at / (KEY_SIZE / 2);
     const Pair pair = QUERY_PAIR(batch, head + h, query, at % (KEY_SIZE / 2), sight);
-    ((local float*)scaled)[h * KEY_SIZE + pair.at.x] = pair.values.x * scale;
-    ((local float*)scaled)[h * KEY_SIZE + pair.at.y] = pair.values.y * scale;
+    ((local float*)scaled)[h * KEY_SIZE + pair.at.x] = pair.first * scale;
+    ((local float*)scaled)[h * KEY_SIZE + pair.at.y] = pair.second * scale;
   }
   APPEND_MY_SHARE(batch, key_head, share, sight, ITEMS - 1 - get_local_id(0), ITEMS)
   barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);

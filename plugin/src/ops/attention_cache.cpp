@@ -24,13 +24,19 @@ void CarryOver(Lowering& lowering, const std::array<Tensor, 2>& from,
                   {device.is_gpu ? std::min(256, device.max_work_group_size) : 1, 1, 1}));
 }
 
-void AddEntryArguments(KernelCall& call, const AttentionProblem& problem) {
+int PairWidth(const Lowering& lowering, const AttentionProblem& problem) {
+  if (!problem.entries) return PairWidth(lowering, {problem.q, problem.v}, std::nullopt);
+  const auto& [k, v, turning] = *problem.entries;
+  return PairWidth(lowering, {problem.q, problem.k, problem.v, problem.out, k, v}, turning);
+}
+
+void AddEntryArguments(KernelCall& call, const AttentionProblem& problem, int pair_width) {
   call.Define("APPENDS", problem.entries.has_value());
   if (problem.entries) {
     AddRows(call, "new_k", problem.entries->k);
     AddRows(call, "new_v", problem.entries->v);
   }
-  AddAngleArguments(call, problem.entries ? problem.entries->turning : std::nullopt);
+  AddAngleArguments(call, problem.entries ? problem.entries->turning : std::nullopt, pair_width);
   const bool narrows_cache = problem.entries && problem.k.type == ElementType::f16;
   call.Include("attention_entries.cl").MayOverflow(narrows_cache ? problem.k : problem.out);
 }
@@ -50,8 +56,9 @@ Tensor Append(Lowering& lowering, const AttentionProblem& problem) {
   AddAttentionArguments(call, writing);
   const std::int64_t key_heads = problem.k.shape[1], heads = key_heads + (rotates ? shape[1] : 0);
   call.Int(shape[0]).Int(heads).Int(key_heads).Flops(0);
-  AddEntryArguments(call, writing);
-  lowering.Launch(ForEachRow(call, lowering, shape[0] * heads * shape[2]));
+  const int width = PairWidth(lowering, writing);
+  AddEntryArguments(call, writing, width);
+  lowering.Launch(ForEachRow(call, lowering, shape[0] * heads * shape[2], width));
   return writing.out;
 }
 

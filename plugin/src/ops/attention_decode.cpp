@@ -21,6 +21,7 @@ constexpr std::int64_t kGpuWidth = 8;
 struct Sharing {
   std::int64_t heads = 1;
   std::int64_t items = 1;
+  int pair_width = 1;
   std::int64_t split_keys = 1;  ///< the fewest keys that are worth a work-group
   /// How many work-groups fill the device. A launch with fewer splits into under twice as many.
   std::int64_t filling_groups = 1;
@@ -73,7 +74,7 @@ void AddDecodeArguments(KernelCall& call, const AttentionProblem& problem, const
   call.Buffer("parts", splitting.parts)
       .Buffer("counters", splitting.counters)
       .Int(sharing.split_keys);
-  AddEntryArguments(call, problem);
+  AddEntryArguments(call, problem, sharing.pair_width);
   call.Include("math.cl")
       .Include("attention_splits.cl")
       .Define("LIMITED", 1)
@@ -96,6 +97,7 @@ void LowerOnCpu(Lowering& lowering, const AttentionProblem& problem) {
   const std::int64_t cores = lowering.device().compute_units;
   Sharing sharing = {
       .heads = HeadsTogether(problem, 8),
+      .pair_width = PairWidth(lowering, problem),
       .split_keys = lowering.Tuned("cpu_attention_decode.split_keys", 128, 1, 1 << 20),
       .filling_groups = 4 * cores};
   // So many that each core has the same work, or nearly.

@@ -1,5 +1,7 @@
 #include "ops/rotary.hpp"
 
+#include <algorithm>
+
 #include "passes/precision_rule.hpp"
 #include "passes/rotary.hpp"
 
@@ -24,8 +26,9 @@ void LowerRotary(Lowering& lowering, const Rotary& op) {
   AddRows(call, "q", in);
   AddRows(call, "out", out);
   call.Ints(in.shape, 4);
-  AddAngleArguments(call, turning);
-  lowering.Launch(ForEachRow(call, lowering, in.Count() / in.shape[3]));
+  const int width = PairWidth(lowering, {in, out}, turning);
+  AddAngleArguments(call, turning, width);
+  lowering.Launch(ForEachRow(call, lowering, in.Count() / in.shape[3], width));
   lowering.SetOutput(0, out);
 }
 
@@ -42,9 +45,21 @@ Turning Turning::Of(Lowering& lowering, int first, graph::ops::Rotation rotation
   return {lowering.Input(first), lowering.Input(first + 1), rotation};
 }
 
-void AddAngleArguments(KernelCall& call, const std::optional<Turning>& turning) {
+int PairWidth(const Lowering& lowering, std::initializer_list<Tensor> heads,
+              const std::optional<Turning>& turning) {
+  const int width = lowering.VectorWidth(heads);
+  const auto is_whole = [&](const Tensor& each) { return each.shape.back() % (2L * width) == 0; };
+  if (!std::ranges::all_of(heads, is_whole)) return 1;
+  if (!turning) return width;
+  const auto& [cos, sin, rotation] = *turning;
+  const bool is_aligned =
+      !lowering.GpuShaped() || (cos.RowsAlignTo(width) && sin.RowsAlignTo(width));
+  return is_aligned && !rotation.interleaved && rotation.features % (2L * width) == 0 ? width : 1;
+}
+
+void AddAngleArguments(KernelCall& call, const std::optional<Turning>& turning, int pair_width) {
   call.Include("attention_positions.h").Include("overflow.cl").Include("rotation.cl");
-  call.Define("ROTATES", turning.has_value());
+  call.Define("ROTATES", turning.has_value()).Define("PAIR_WIDTH", pair_width);
   if (!turning) return;
   const auto& [cos, sin, rotation] = *turning;
   call.Buffer("cosines", cos)
@@ -60,9 +75,10 @@ void AddRows(KernelCall& call, std::string_view name, const Tensor& tensor) {
   call.Buffer(name, tensor).Struct(RowStridesOf(tensor));
 }
 
-KernelCall& ForEachRow(KernelCall& call, const Lowering& lowering, std::int64_t rows) {
-  const std::int64_t row_items = lowering.device().is_gpu ? 32 : 1;
-  return call.Define("ROW_ITEMS", row_items).Items(rows * row_items);
+KernelCall& ForEachRow(KernelCall& call, const Lowering& lowering, std::int64_t rows,
+                       int pair_width) {
+  const std::int64_t row_items = lowering.device().is_gpu ? 32 / pair_width : 1;
+  return call.Define("WIDTH", pair_width).Define("ROW_ITEMS", row_items).Items(rows * row_items);
 }
 
 }  // namespace tonnage::plugin

@@ -177,6 +177,8 @@ std::vector<Value> AttendWithCache(Translation& t, const Heads& heads, Value sta
   if (t.Flag("do_rotary")) {
     op.rotation = {2 * t.Input(7).dim(1), t.Flag("rotary_interleaved")};
     const Value positions = t.OptionalInput(9);
+    Require(positions || total <= t.Input(7).dim(0),
+            "There are {} tokens, but angles for only {} positions", total, t.Input(7).dim(0));
     operands[Op::kCos] = positions ? AnglesAt(t.Input(7), positions) : t.Input(7);
     operands[Op::kSin] = positions ? AnglesAt(t.Input(8), positions) : t.Input(8);
   }
