@@ -33,10 +33,11 @@ std::shared_ptr<Recipe> NewRecipe(TensorType type, Hasher hasher) {
 }
 
 void PackNibbles(std::span<const std::byte> elements, std::byte* out) {
-  for (std::size_t i = 0; i < elements.size(); i += 2) {
-    const std::byte high = i + 1 < elements.size() ? elements[i + 1] << 4 : std::byte{0};
-    out[i / 2] = (elements[i] & std::byte{15}) | high;
+  const std::size_t pairs = elements.size() / 2;
+  for (std::size_t i = 0; i < pairs; ++i) {
+    out[i] = (elements[2 * i] & std::byte{15}) | elements[2 * i + 1] << 4;
   }
+  if (elements.size() % 2) out[pairs] = elements.back() & std::byte{15};
 }
 
 template <class T>

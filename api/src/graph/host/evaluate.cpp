@@ -63,6 +63,25 @@ int LongestAxis(const Box& box, int begin, int end) {
          box.extent.begin();
 }
 
+// A byte at a time, in a loop that the compiler can vectorise.
+void UnpackNibbles(const std::byte* bytes, std::int64_t first, std::int64_t count, int sign_bit,
+                   std::byte* out) {
+  const auto widened = [sign_bit](std::byte bits) {
+    return static_cast<std::byte>(((static_cast<int>(bits) & 15) ^ sign_bit) - sign_bit);
+  };
+  bytes += first / 2;
+  if (first % 2 && count > 0) {
+    *out++ = widened(*bytes++ >> 4);
+    --count;
+  }
+  for (std::int64_t i = 0; i < count / 2; ++i) {
+    const std::byte pair = bytes[i];
+    out[2 * i] = widened(pair);
+    out[2 * i + 1] = widened(pair >> 4);
+  }
+  if (count % 2) out[count - 1] = widened(bytes[count / 2]);
+}
+
 class Evaluator {
  public:
   View Evaluate(const Recipe& recipe, const Box& box) {
@@ -135,10 +154,8 @@ class Evaluator {
     const std::int64_t length = box.rank ? box.extent[box.rank - 1] : 1;
     const int sign_bit = IsSigned(recipe.type.type) ? 8 : 0;
     ForEachRow(recipe.type.shape, box, [&](std::int64_t first) {
-      for (std::int64_t i = first; i < first + length; ++i) {
-        const int nibble = static_cast<int>(recipe.data[i / 2] >> (i % 2 * 4)) & 15;
-        *out++ = static_cast<std::byte>((nibble ^ sign_bit) - sign_bit);
-      }
+      UnpackNibbles(recipe.data, first, length, sign_bit, out);
+      out += length;
     });
     return result;
   }
