@@ -91,7 +91,10 @@ GpuGemm::GpuGemm(Lowering& lowering, GemmProblem problem, WeightPacking packing)
                         : problem_.decompression
                             ? PackAndWiden(lowering, problem_.w, *problem_.decompression, packing)
                             : PackWeights(lowering, problem_.w, packing);
-  problem_.w = packed.Reshaped({weight_batches, packed.Count() / weight_batches}).value();
+  // Reshaped would make another recipe than the one that the kernels for few rows read.
+  problem_.w = packed;
+  problem_.w.shape = {weight_batches, packed.Count() / weight_batches};
+  problem_.w.strides = DenseStrides(problem_.w.shape);
 }
 
 /// A colour image fills under half of a load. With an even stride, two pixels can share one.
