@@ -42,9 +42,19 @@ typedef VALUE(in) element;
 #define FOR_TAPS(tap, count) UNROLL for (int tap = 0; tap < (count); ++tap)
 #endif
 
+#if READS_ORIGINS
+#define ORIGIN_PARAMETERS , BUFFER(origins), int y_origin, int x_origin
+#define READ_ORIGINS                                          \
+  if (y_origin >= 0) y_axis.origin = LOAD(origins, y_origin); \
+  if (x_origin >= 0) x_axis.origin = LOAD(origins, x_origin)
+#else
+#define ORIGIN_PARAMETERS
+#define READ_ORIGINS
+#endif
+
 #define RESIZE_PARAMETERS \
   BUFFER(in), BUFFER(out), Axis y_axis, Axis x_axis, float cubic, INDEX middle, INDEX inner, \
-      INDEX items ALARM_PARAMETER
+      INDEX items ORIGIN_PARAMETERS ALARM_PARAMETER
 
 #if ROWS > 1
 
@@ -69,6 +79,7 @@ INLINE Samples samples_at(Axis axis, int index, float cubic, long first, long st
 kernel void resize(RESIZE_PARAMETERS) {
   const long first = get_global_id(0) * ROWS;
   if (first >= items) return;
+  READ_ORIGINS;
   const int count = items - first < ROWS ? items - first : ROWS;
   Samples rows[ROWS];
   for (int row = 0; row < count; ++row) {
@@ -100,6 +111,7 @@ kernel void resize(RESIZE_PARAMETERS) {
 
 kernel void resize(RESIZE_PARAMETERS) {
   if (get_global_id(0) >= items) return;
+  READ_ORIGINS;
   const INDEX item = get_global_id(0);
   const INDEX vectors = WHOLE_ROWS ? 1 : inner / WIDTH;
   const INDEX pixel = item / vectors;

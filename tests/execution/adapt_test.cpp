@@ -102,13 +102,26 @@ TEST_F(Adapt, AnInputThatFitsOnlyWithWeightsStreamedRuns) {
     EXPECT_LE(network.GetMemory().device_bytes, budget);
 
     const std::uint64_t streamed = network.GetMemoryPlan().streamed_weight_bytes;
-    EXPECT_THAT([&] { Check(request, 1000); },
-                ThrowsMessage<OverBudget>(AllOf(HasSubstr("streaming all of the weights"),
-                                                Not(HasSubstr("with OVER_BUDGET")))));
+    Check(request, 1000);
+    EXPECT_GT(network.GetMemoryPlan().partitions, 1);
+    EXPECT_LE(network.GetMemory().device_bytes, budget);
     EXPECT_EQ(network.GetMemoryPlan().streamed_weight_bytes, streamed);
     Check(request, 8);
   }
   ExpectLedgerAgreesWithOpenCl();
+}
+
+TEST_F(Adapt, AnInputThatNeitherStreamingNorPartitionsMakeRoomForIsRefused) {
+  const Dense mixing = {.rows = "?", .layers = 24, .mixes_rows = true};
+  const auto network = Load(mixing.Read(), Adapted(mixing.WeightBytes() + BytesFor(8)));
+  EXPECT_THAT(
+      [&] {
+        Infer(network, BlobOf({1000, 128}, Noise(1000 * 128, 1)));
+      },
+      ThrowsMessage<OverBudget>(AllOf(HasSubstr("streaming all of the weights"),
+                                      HasSubstr("SoftMax layer"),
+                                      Not(HasSubstr("with OVER_BUDGET")))));
+  EXPECT_EQ(network.GetMemoryPlan().streamed_weight_bytes, 0);
 }
 
 TEST_F(Adapt, OtherThreadsGoOnWhileWeightsAreRearranged) {
@@ -163,7 +176,7 @@ TEST_F(Adapt, AdviceIsGivenOnlyWhereItWouldHelp) {
   EXPECT_THAT(advice(deep, Within(1000)), ElementsAre(HasSubstr("Raise MEMORY_BUDGET")));
   EXPECT_THAT(advice({.rows = "4000"}, Within(1 << 20)), Contains("Use a smaller batch"));
   EXPECT_THAT(advice({.rows = "1..4000"}, Within(1 << 20)),
-              ElementsAre(HasSubstr("Raise"), HasSubstr("Lower the bounds")));
+              ElementsAre(HasSubstr("Raise"), HasSubstr("Lower the bounds"), HasSubstr("ADAPT")));
 }
 
 TEST_F(Adapt, ItSaysWhyItCouldDoNoMore) {
@@ -178,7 +191,8 @@ TEST_F(Adapt, ItSaysWhyItCouldDoNoMore) {
   };
   EXPECT_THAT(refusal({.rows = "600"}), HasSubstr("a row at a time"));
   EXPECT_THAT(refusal({.rows = "1"}), HasSubstr("only one row"));
-  EXPECT_THAT(refusal({.rows = "1..600"}), HasSubstr("'x' has a dynamic shape"));
+  EXPECT_THAT(refusal({.rows = "1..600"}), HasSubstr("a row at a time"));
+  EXPECT_THAT(refusal({.rows = "?"}), HasSubstr("'x' has a dynamic shape"));
   EXPECT_THAT(refusal({.rows = "600", .mixes_rows = true}), HasSubstr("SoftMax layer"));
   EXPECT_THAT(refusal({}), HasSubstr("64.0 KiB of weights"));
 }

@@ -254,6 +254,21 @@ TEST_F(Faults, WithSharedAndStreamedWeightsAndPartitions) {
   Sweep({Dense().Read(), {rows, rows}, smallest});
 }
 
+TEST_F(Faults, InTiles) {
+  const Blob::Ptr wide = BlobOf({1, 8, 8, 128}, Noise(8 * 8 * 128, 1));
+  const Config config = {{"OVER_BUDGET", "ADAPT"}, {"MEMORY_BUDGET", "180KiB"}};
+  const CNNNetwork model = Hourglass("1,8,8,128", true);
+  ASSERT_GT(Estimate(model, config).plan.regions.size(), 1);
+  Sweep({model, {wide}, config});
+}
+
+TEST_F(SlowFaults, InTilesOfADynamicModelAndOnDemand) {
+  const Blob::Ptr wide = BlobOf({1, 8, 8, 128}, Noise(8 * 8 * 128, 1));
+  const Config config = {{"OVER_BUDGET", "ADAPT"}, {"MEMORY_BUDGET", "180KiB"}};
+  Sweep({Hourglass("1,8,?,?"), {image, wide, wide}, config, true});
+  SweepEvictions({Hourglass("1,8,8,128", true), {wide, wide}, config});
+}
+
 TEST_F(Faults, WhileEvictingAndRestoring) {
   SweepEvictions({Dense().Read(), {rows, rows}});
   const Blob::Ptr row = BlobOf({1, 64}, Noise(64, 1));

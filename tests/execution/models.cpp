@@ -130,6 +130,26 @@ CNNNetwork Convolutional() {
   return ir.Read("convolutional", value);
 }
 
+CNNNetwork Hourglass(const std::string& shape, bool normalises) {
+  const std::string window = R"(dilations="1,1" pads_begin="1,1" pads_end="1,1" strides=)";
+  Ir ir;
+  const auto convolve = [&](int x, std::int64_t channels, const std::string& strides) {
+    return ir.Op("ReLU",
+                 {ir.Op("Convolution", {x, ir.Weights({16, channels, 3, 3})}, window + strides)});
+  };
+  const int skip = convolve(ir.Input("x", "f32", shape), 8, R"("1,1")");
+  int value = convolve(skip, 16, R"("2,2")");
+  if (normalises) {
+    value = ir.Op("MVN", {value, ir.Ints({2, 3})},
+                  R"(eps="0.01" normalize_variance="true" eps_mode="INSIDE_SQRT")");
+  }
+  value = ir.Op("Interpolate", {value, ir.Constant("f32", {2}, Floats{2, 2}), ir.Ints({2, 3})},
+                R"(mode="linear_onnx" shape_calculation_mode="scales" )"
+                R"(coordinate_transformation_mode="align_corners")");
+  value = convolve(ir.Op("Add", {value, skip}), 16, R"("1,1")");
+  return ir.Read("hourglass", value);
+}
+
 CNNNetwork Transformer(const std::string& length) {
   Ir ir;
   const int x = ir.Input("x", "i64", "1," + length);

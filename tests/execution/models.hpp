@@ -30,6 +30,9 @@ struct Dense {
 
 /// Two convolutions and a pooling, from [1, 8, 12, 12].
 CNNNetwork Convolutional();
+/// From [n, 8, height, width]: a convolution, a detour at half the size, and another convolution.
+/// With `normalises`, each channel is normalised over the image on the way.
+CNNNetwork Hourglass(const std::string& shape, bool normalises = false);
 /// Embeddings and one encoder block, from up to 100 i64 tokens below 50, as [1, length].
 CNNNetwork Transformer(const std::string& length);
 /// The places of the elements of x [16] that are not zero: a size that the input's bounds.

@@ -386,6 +386,18 @@ cl_int clEnqueueCopyBuffer(cl_command_queue queue, cl_mem from, cl_mem to, size_
   });
 }
 
+cl_int clEnqueueCopyBufferRect(cl_command_queue queue, cl_mem from, cl_mem to,
+                               const size_t* from_origin, const size_t* to_origin,
+                               const size_t* region, size_t from_row, size_t from_slice,
+                               size_t to_row, size_t to_slice, cl_uint count, const cl_event* after,
+                               cl_event* event) {
+  return Enqueue(__func__, queue, false, event, [&] {
+    return LOADER(clEnqueueCopyBufferRect)(queue, from, to, from_origin, to_origin, region,
+                                           from_row, from_slice, to_row, to_slice, count, after,
+                                           event);
+  });
+}
+
 cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem to, const void* pattern, size_t width,
                            size_t offset, size_t size, cl_uint count, const cl_event* after,
                            cl_event* event) {

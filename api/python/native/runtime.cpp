@@ -1,5 +1,6 @@
 #include <nanobind/stl/variant.h>
 
+#include <atomic>
 #include <sstream>
 
 #include "binding.hpp"
@@ -61,7 +62,26 @@ nb::object GetDeviceMetric(const Core& core, Text device, Text key, const Metric
   return Ask([&] { return core.GetMetric(device, key, options); });
 }
 
+/// Python polls it, so that an inference never needs the GIL.
+struct Progress {
+  struct Counts {
+    std::atomic<std::uint64_t> done = 0, total = 0;
+  };
+
+  explicit Progress(InferRequest& request) {
+    request.SetProgressCallback([shared = counts](std::uint64_t done, std::uint64_t total) {
+      shared->done = done;
+      shared->total = total;
+    });
+  }
+
+  std::shared_ptr<Counts> counts = std::make_shared<Counts>();
+};
+
 void BindRequest(nb::module_& module) {
+  nb::class_<Progress>(module, "Progress")
+      .def_prop_ro("done", [](const Progress& progress) { return progress.counts->done.load(); })
+      .def_prop_ro("total", [](const Progress& progress) { return progress.counts->total.load(); });
   nb::class_<State>(module, "State")
       .def_prop_ro("name", &State::GetName)
       .def("reset", &State::Reset, WithoutGil())
@@ -95,6 +115,7 @@ void BindRequest(nb::module_& module) {
           WithoutGil())
       .def("cancel", &Request::Cancel, WithoutGil())
       .def("trim_state", &Request::TrimState, WithoutGil())
+      .def("watch_progress", [](Request& request) { return Progress(request); })
       .def("profile", &Request::GetProfile, WithoutGil())
       .def(
           "states",

@@ -27,12 +27,29 @@ class LayerMemory:
     kernel: str
     live_bytes: int
 
+class TiledAxis:
+    axis: int
+    tiles: int
+    step: int
+    halo: int
+
+class TiledRegion:
+    first_layer: str
+    last_layer: str
+    shape: list[int]
+    axes: list[TiledAxis]
+    tiles: int
+    ending: str
+
 class MemoryPlan:
     precision: str
     streams: int
     requests: int
     partitions: int
     partition_rows: int
+    tiles: int
+    regions: list[TiledRegion]
+    between_regions_bytes: int
     streamed_weight_bytes: int
     adaptations: list[str]
     warnings: list[str]
@@ -186,6 +203,10 @@ class State:
     def get(self) -> Blob: ...
     def set(self, value: Blob, /) -> None: ...
 
+class Progress:
+    done: int
+    total: int
+
 class Request:
     def set_input(self, index: int, blob: Blob | None, /) -> None: ...
     def set_output(self, index: int, blob: Blob | None, /) -> None: ...
@@ -195,6 +216,7 @@ class Request:
     def start_async(self) -> None: ...
     def wait(self, milliseconds: int, /) -> bool: ...
     def cancel(self) -> None: ...
+    def watch_progress(self) -> Progress: ...
     def profile(self) -> list[ProfileInfo]: ...
     def states(self) -> list[State]: ...
     def trim_state(self, tokens: int) -> None: ...

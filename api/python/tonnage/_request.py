@@ -95,6 +95,7 @@ class _Input:
     def feed(self, value: Any, share: bool) -> None:
         if isinstance(value, Tensor):
             return self.set(value._blob)
+        share = share or isinstance(value, np.memmap)  # It may be larger than the memory.
         array = np.asarray(value)
         if self._type == "bf16" and array.dtype != np.uint16:
             raise Unsupported("NumPy has no bf16; pass the bits as uint16")
@@ -157,6 +158,7 @@ class InferRequest:
         self._feeds = [_Input(request, port) for port in model.inputs]
         self._fetches = [_Output(request, port) for port in model.outputs]
         self._completion = Completion(request)
+        self._progress = request.watch_progress()
         self._callback: Callable[[Any], Any] | None = None
         self.userdata: Any = None
         self.latency = 0.0
@@ -200,6 +202,14 @@ class InferRequest:
 
     def cancel(self) -> None:
         self._request.cancel()
+
+    @property
+    def progress(self) -> tuple[int, int]:
+        """The tiles or partitions that are done, and how many there are, for any thread to poll.
+
+        It is of the last inference that had any, and (0, 0) before that.
+        """
+        return self._progress.done, self._progress.total
 
     @property
     def results(self) -> OVDict:

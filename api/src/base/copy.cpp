@@ -38,21 +38,31 @@ void CopyPastCache(std::byte* to, const std::byte* from, std::size_t bytes) {
                        _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at)));
     }
   }
-  _mm_sfence();
 #endif
   std::memcpy(to + done, from + done, bytes - done);
+}
+
+/// Makes those writes visible to other threads and devices.
+void FinishPastCache() {
+#ifdef __SSE2__
+  _mm_sfence();
+#endif
 }
 
 /// Threads that help with one copy at a time. A caller takes pieces too, and waits only for those
 /// that a thread has begun, so a forked child, which has no such threads, copies alone.
 class Crew {
  public:
-  /// Returns false, having done nothing, if the crew is at another copy.
-  bool Copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-    if (busy_.test_and_set(std::memory_order_acquire)) return false;
+  /// Calls `copy(start, size)` for pieces that make up `bytes`. Returns false, having done nothing,
+  /// if they are too few or the crew is at another copy.
+  template <class CopyPiece>
+  bool Share(std::size_t bytes, const CopyPiece& copy) {
+    if (bytes < kLeastSharedBytes || busy_.test_and_set(std::memory_order_acquire)) return false;
     Hire();
-    to_ = to;
-    from_ = from;
+    job_ = &copy;
+    copy_ = [](const void* job, std::size_t start, std::size_t size) {
+      (*static_cast<const CopyPiece*>(job))(start, size);
+    };
     bytes_ = bytes;
     const auto pieces = static_cast<int>((bytes + kPieceBytes - 1) / kPieceBytes);
     unfinished_ = pieces;
@@ -89,7 +99,8 @@ class Crew {
     for (int left = untaken_; left > 0;) {
       if (!untaken_.compare_exchange_weak(left, left - 1)) continue;
       const std::size_t start = (left - 1) * kPieceBytes;
-      CopyPastCache(to_ + start, from_ + start, std::min(kPieceBytes, bytes_ - start));
+      copy_(job_, start, std::min(kPieceBytes, bytes_ - start));
+      FinishPastCache();
       --unfinished_;
       left = untaken_;
     }
@@ -97,8 +108,8 @@ class Crew {
 
   std::atomic_flag busy_;
   bool hired_ = false;
-  std::byte* to_ = nullptr;
-  const std::byte* from_ = nullptr;
+  const void* job_ = nullptr;
+  void (*copy_)(const void* job, std::size_t start, std::size_t size) = nullptr;
   std::size_t bytes_ = 0;
   std::atomic<int> untaken_ = 0;
   std::atomic<int> unfinished_ = 0;
@@ -113,14 +124,43 @@ bool Overlap(const void* a, const void* b, std::size_t bytes) {
   return std::max(first, second) - std::min(first, second) < bytes;
 }
 
+/// `copy(copier, offset in the tensor, offset among the bytes, size)` moves one piece of a run.
+template <class Copy>
+void CopyBox(const Strided& box, std::size_t first, std::size_t bytes, const Copy& copy) {
+  const auto copy_piece = [&](auto copier, std::size_t start, std::size_t size) {
+    box.ForEach(first + start, size, [&](std::size_t at, std::size_t done, std::size_t run) {
+      copy(copier, at, start + done, run);
+    });
+  };
+  const auto shared = [&](std::size_t start, std::size_t size) {
+    copy_piece(CopyPastCache, start, size);
+  };
+  if (!crew.Share(bytes, shared)) copy_piece(std::memcpy, 0, bytes);
+}
+
 }  // namespace
 
 void CopyBytes(void* to, const void* from, std::size_t bytes) {
   if (!bytes || to == from) return;
-  const bool shared =
-      bytes >= kLeastSharedBytes && !Overlap(to, from, bytes) &&
-      crew.Copy(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes);
-  if (!shared) std::memmove(to, from, bytes);
+  const auto copy = [&](std::size_t start, std::size_t size) {
+    CopyPastCache(static_cast<std::byte*>(to) + start, static_cast<const std::byte*>(from) + start,
+                  size);
+  };
+  if (Overlap(to, from, bytes) || !crew.Share(bytes, copy)) std::memmove(to, from, bytes);
+}
+
+void GatherBytes(std::byte* to, const std::byte* tensor, const Strided& box, std::size_t first,
+                 std::size_t bytes) {
+  CopyBox(box, first, bytes, [&](auto copier, std::size_t at, std::size_t done, std::size_t size) {
+    copier(to + done, tensor + at, size);
+  });
+}
+
+void ScatterBytes(std::byte* tensor, const Strided& box, std::size_t first, const std::byte* from,
+                  std::size_t bytes) {
+  CopyBox(box, first, bytes, [&](auto copier, std::size_t at, std::size_t done, std::size_t size) {
+    copier(tensor + at, from + done, size);
+  });
 }
 
 }  // namespace tonnage

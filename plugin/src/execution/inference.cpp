@@ -8,6 +8,7 @@
 #include "execution/port_transfers.hpp"
 #include "execution/shortage.hpp"
 #include "execution/stage_runner.hpp"
+#include "execution/tile_runner.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -26,7 +27,7 @@ Slot CarrySlot(const StageNode& writer) {
 class Inference {
  public:
   Inference(Network& network, RequestTensors& tensors, StreamPool::Lease& lease, Shortage& shortage,
-            const std::atomic<bool>& cancelled)
+            const std::atomic<bool>& cancelled, const InferenceProgress& progress)
       : network_(network),
         tensors_(tensors),
         lease_(lease),
@@ -34,18 +35,15 @@ class Inference {
         shortage_(shortage),
         returning_(network.weights().returning()),
         cancelled_(cancelled),
+        progress_(progress),
         alarm_(tensors, stream_),
         profiler_(network.plan().settings.count_performance) {}
 
   std::vector<ProfileInfo> Run() {
     try {
       PortTransfers& ports = ports_.emplace(network_, tensors_, stream_, staging_, profiler_);
-      if (network_.plan().arrangement.rows) {
-        // The host stages the next partition while a discrete GPU is at this one.
-        const bool overlaps = network_.plan().device().is_discrete && !profiler_.enabled();
-        RunPartitions(ports, overlaps);
-        // Only a partition that ran alone is still there to be inquired into.
-        if (alarm_.TakeRaised()) RunPartitions(ports, false);
+      if (const TilingPtr tiling = shortage_.TilingFor(ports.InputShapes())) {
+        RunTiles(ports, tiling);
       } else {
         RunStages(ports);
       }
@@ -64,24 +62,24 @@ class Inference {
     Shape shape;
   };
 
-  void RunPartitions(PortTransfers& ports, bool overlaps) {
-    const Arrangement& arrangement = network_.plan().arrangement;
-    runtime::Event running;
-    for (std::int64_t row = 0; row < arrangement.batch; row += arrangement.rows) {
-      const std::int64_t rows = std::min(arrangement.rows, arrangement.batch - row);
-      stage_ = network_.stages().Find(StageCompiler::PartitionKey(rows));
-      ports.SelectRows(row, arrangement.batch);
-      if (!overlaps) {
-        RunStage(ports);
-        continue;
-      }
-      StartStage(ports);
-      if (row + rows == arrangement.batch) {
-        FinishStage(ports);
-      } else if (const runtime::Event previous = std::exchange(running, stream_.queue.Mark())) {
-        runtime::Await(previous);
-      }
+  void RunTiles(PortTransfers& ports, const TilingPtr& tiling) {
+    const NetworkPlan& plan = network_.plan();
+    const std::vector<StageNodePtr> nodes = tiling->Stages();
+    TileRunner::Stages stages;
+    ScratchLayout needed;
+    for (const StageNodePtr& node : nodes) {
+      const LoadedStagePtr& stage = stages[node.get()] = network_.stages().Find(node->key);
+      Merge(needed, stage ? stage->scratch : plan.ScratchFor(*node, plan.ScheduleFor(node->stage)));
     }
+    const auto arena_of = [](const StageNodePtr& node) { return ArenaBytes(node->stage); };
+    MakeRoom(std::ranges::max(nodes, {}, arena_of), needed);
+    for (const StageNodePtr& node : nodes) {
+      if (!stages[node.get()]) to_keep_.push_back(stages[node.get()] = network_.LoadStage(node));
+    }
+    const TileRunner::Context context = {network_,  stream_,    ports,      staging_, alarm_,
+                                         profiler_, returning_, cancelled_, progress_};
+    tiles_.emplace(context, tiling, std::move(stages)).Run();
+    if (tiling != plan.arrangement.tiling) network_.KeepTiling(tiling);
   }
 
   void RunStages(PortTransfers& ports) {
@@ -171,7 +169,7 @@ class Inference {
   void MakeRoom(const StageNodePtr& node, const ScratchLayout& needed) {
     Scratch& scratch = stream_.scratch;
     const bool is_lean = shortage_.keeps_scratch_lean();
-    shortage_.Enter(node);
+    shortage_.Enter(node, needed);
     if (!is_lean && scratch.Covers(needed)) return;
     const ScratchLayout before = scratch.layout();
     try {
@@ -260,10 +258,12 @@ class Inference {
   Shortage& shortage_;
   WeightReturn* const returning_;
   const std::atomic<bool>& cancelled_;
+  const InferenceProgress& progress_;
   AlarmWatch alarm_;
   Profiler profiler_;
   runtime::Staging staging_;
   std::optional<PortTransfers> ports_;
+  std::optional<TileRunner> tiles_;
 
   LoadedStagePtr stage_, replay_;
   StageNodePtr previous_;
@@ -277,17 +277,21 @@ class Inference {
 
 std::vector<ProfileInfo> RunInference(Network& network, RequestTensors& tensors,
                                       const std::atomic<bool>& cancelled,
-                                      const InferenceProgress& /*progress*/) {
+                                      const InferenceProgress& progress) {
   ThrowIfCancelled(cancelled);
   std::vector<ProfileInfo> profile;
   for (Shortage shortage(network);;) {
     try {
       const auto infer = [&](StreamPool::Lease& lease) {
-        profile = Inference(network, tensors, lease, shortage, cancelled).Run();
+        profile = Inference(network, tensors, lease, shortage, cancelled, progress).Run();
       };
       network.WithStream(infer, &cancelled);
       return profile;
     } catch (OutOfMemory& error) {
+      if (!shortage.Relieve(error)) throw;
+    } catch (const GroupTooLarge& error) {
+      if (!shortage.Relieve(error)) throw;
+    } catch (const Unsupported& error) {
       if (!shortage.Relieve(error)) throw;
     }
   }

@@ -316,10 +316,26 @@ Parameter Network::GetMetric(const std::string& key) const {
   metrics["EXECUTION_DEVICES"] = [&] { return std::vector{engine_.info().id}; };
   metrics["GPU_MEMORY_ADAPTATIONS"] = [&] {
     const std::lock_guard lock(plan_mutex_);
-    return plan_.adaptations;
+    return Adaptations();
   };
   metrics["GPU_RESIDENCY"] = [&] { return ResidencyMetric(); };
   return Answer(std::move(metrics), key, "a network");
+}
+
+std::vector<std::string> Network::Adaptations() const {
+  std::vector<std::string> adaptations = plan_.adaptations;
+  if (const TilingPtr latest = tilings_.Latest(); latest && !plan_.arrangement.tiling)
+    std::ranges::copy(latest->Sentences(), std::back_inserter(adaptations));
+  return adaptations;
+}
+
+void Network::KeepTiling(const TilingPtr& tiling) {
+  if (tilings_.Find(tiling->input_shapes) != tiling) {
+    for (const std::string& sentence : tiling->Sentences())
+      plan_.settings.log.Info("'{}': {}", SourceModel().name, sentence);
+  }
+  tilings_.Keep(tiling);
+  if (tiling->buffers > 1) engine_.ledger().SetQueueBytes(account(), plan_.QueueBytes(true));
 }
 
 Statistics Network::ResidencyMetric() const {
@@ -347,6 +363,9 @@ MemoryPlan Network::Plan() const {
   if (!node || (late && ArenaBytes(late->stage) > ArenaBytes(node->stage))) node = late;
   MemoryPlan report = plan_.Report(node.get(), node && kernels_.MergedProgram(node->stage));
   report.warnings = warnings_.Sentences();
+  report.adaptations = Adaptations();
+  if (const TilingPtr latest = tilings_.Latest(); latest && !plan_.arrangement.tiling)
+    latest->Describe(report);
   for (std::size_t i = 0; i < report.layers.size(); ++i) {
     const Step& step = node->stage.steps[i];
     if (report.layers[i].kernel == step.kernel) report.layers[i].kernel = kernels_.KernelOf(step);

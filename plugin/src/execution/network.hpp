@@ -5,6 +5,7 @@
 #include "core/plugin.hpp"
 #include "execution/dispatcher.hpp"
 #include "execution/foresight.hpp"
+#include "execution/late_tilings.hpp"
 #include "execution/open_calls.hpp"
 #include "execution/rearrangement_lock.hpp"
 #include "execution/tenancy.hpp"
@@ -48,6 +49,10 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
                                const std::function<StageNode(const StageCompiler&)>& compile,
                                const std::function<void(const StageNodePtr&)>& make_room,
                                const graph::TraceInputs* shapes = nullptr);
+  /// Builds a stage's programs and finds or uploads its weights.
+  LoadedStagePtr LoadStage(StageNodePtr node);
+  /// Remembers how an inference was cut that the load did not plan.
+  void KeepTiling(const TilingPtr& tiling);
 
   /// These three are for a caller that has no stream. The first frees what earlier shapes left in
   /// idle streams and cached stages, if that comes to `bytes`.
@@ -64,6 +69,7 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   const NetworkPlan& plan() const { return plan_; }
   Warnings& warnings() { return warnings_; }
   StageCache& stages() { return stages_; }
+  const LateTilings& tilings() const { return tilings_; }
   WeightStore& weights() { return *weights_; }
   Dispatcher& dispatcher() { return dispatcher_; }
 
@@ -75,6 +81,8 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   std::shared_lock<std::shared_mutex> HoldLoaded();
   void StartTenancy();
   Statistics ResidencyMetric() const;
+  /// The plan's, and if that is not tiled, those of the last inference that was.
+  std::vector<std::string> Adaptations() const;
 
   /// Closes the account after all that the network itself holds has gone.
   struct Owner {
@@ -84,9 +92,7 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
     const runtime::AccountPtr account;
   };
 
-  /// Builds a stage's programs and finds or uploads its weights.
-  LoadedStagePtr LoadStage(StageNodePtr node);
-  /// The same, once its programs are built.
+  /// As LoadStage, once the programs are built.
   LoadedStagePtr Assemble(StageNodePtr node);
   /// Tells the log and the plan's warnings of a stage that is to run.
   void Announce(const StageNode& node);
@@ -108,6 +114,7 @@ class Network final : public IExecutableNetwork, public std::enable_shared_from_
   std::optional<WeightStore> weights_;
   KernelTable kernels_;
   StageCache stages_;
+  LateTilings tilings_;
   std::optional<StreamPool> streams_;
   std::optional<Tenancy> tenancy_;      // under RESIDENCY=ON_DEMAND
   std::optional<Foresight> foresight_;  // under PLAN_AHEAD; it uses all of the above

@@ -59,16 +59,9 @@ void PortTransfers::CheckOutputsApart() const {
       return &other != &port &&
              (SharesMemory(port.given, other.given) || SharesMemory(port.given, other.own));
     };
-    // Host inputs are copied before any output is written, unless the batch is partitioned.
-    // CheckUpdates sees to those on the device.
-    const bool read_late = network_.plan().arrangement.rows;
-    const auto is_input = [&](const Blob::Ptr& source) {
-      return read_late && SharesMemory(port.given, source);
-    };
-    if (std::ranges::any_of(tensors_.outputs, is_output) ||
-        std::ranges::any_of(sources_, is_input)) {
-      RefuseSharing(static_cast<int>(i));
-    }
+    // An output may lie in an input on the host, which is copied first. CheckUpdates sees to those
+    // on the device.
+    if (std::ranges::any_of(tensors_.outputs, is_output)) RefuseSharing(static_cast<int>(i));
   }
 }
 
@@ -111,14 +104,11 @@ std::vector<Shape> PortTransfers::InputShapes() const {
   return shapes;
 }
 
-void PortTransfers::SelectRows(std::int64_t first_row, std::int64_t batch) {
-  first_row_ = first_row;
-  batch_ = batch;
-  uploaded_.assign(uploaded_.size(), false);
-}
-
-std::uint64_t PortTransfers::RowOffset(const Blob& blob) const {
-  return batch_ ? blob.byteSize() / batch_ * first_row_ : 0;
+const Blob& PortTransfers::SourceApart(int index) {
+  Blob::Ptr& source = sources_[index];
+  const auto overwrites = [&](const Blob::Ptr& target) { return SharesMemory(source, target); };
+  if (std::ranges::any_of(targets_, overwrites)) source = Clone(*source);
+  return *source;
 }
 
 runtime::Staging& PortTransfers::StagingFor(const Port& port, const Blob& blob) {
@@ -134,26 +124,23 @@ Place PortTransfers::PlaceInput(int index, const graph::TensorType& type) {
   const std::uint64_t bytes = type.Bytes();
   if (!bytes) return {};
   const Blob& source = *sources_[index];
-  const runtime::Buffer* on_device = DeviceBufferOf(source);
-  if (on_device && !batch_) return {on_device};
+  if (const runtime::Buffer* on_device = DeviceBufferOf(source)) return {on_device};
   const Port& port = tensors_.inputs[index];
   const runtime::Buffer& to =
       port.is_held ? *port.device : *stream_.scratch.At({Slot::Kind::kInput, index});
   if (uploaded_[index]) return {&to};
   uploaded_[index] = true;
   profiler_.Time(NameOf(Direction::kInput, index), "Upload", "transfer", [&](runtime::Event* done) {
-    if (on_device) return stream_.queue.Copy(to, 0, *on_device, RowOffset(source), bytes);
-    const std::byte* from = source.data<std::byte>() + RowOffset(source);
+    const std::byte* from = source.data<std::byte>();
     if (to.host()) return CopyBytes(to.host(), from, bytes);
     StagingFor(port, source).Upload(stream_.queue, to, 0, from, bytes, done);
   });
   return {&to};
 }
 
-const Blob& PortTransfers::Target(int index, graph::TensorType type) {
+const Blob& PortTransfers::Target(int index, const graph::TensorType& type) {
   Blob::Ptr& target = targets_[index];
   if (target) return *target;
-  if (batch_) type.shape.front() = batch_;
   const Port& port = tensors_.outputs[index];
   const auto matches = [&](const Blob::Ptr& blob) {
     return blob && blob->shape() == type.shape && blob->element_type() == type.type;
@@ -172,7 +159,7 @@ const Blob& PortTransfers::Target(int index, graph::TensorType type) {
 Place PortTransfers::PlaceOutput(int index, const graph::TensorType& type) {
   const Blob& target = Target(index, type);
   if (!type.Bytes()) return {};
-  if (target.on_device() && !batch_) return {DeviceBufferOf(target)};
+  if (target.on_device()) return {DeviceBufferOf(target)};
   const Port& port = tensors_.outputs[index];
   const runtime::Buffer* buffer =
       port.is_held ? port.device.get() : stream_.scratch.At({Slot::Kind::kOutput, index});
@@ -183,18 +170,14 @@ Place PortTransfers::PlaceOutput(int index, const graph::TensorType& type) {
 void PortTransfers::StartDownloads() {
   std::erase_if(downloads_, [&](const Download& download) {
     const Blob& target = *targets_[download.index];
-    const runtime::Buffer* on_device = DeviceBufferOf(target);
-    if (!on_device && download.from->host()) return false;
+    if (download.from->host()) return false;
     // Or the time of a staged download would include the kernels before it.
     if (profiler_.enabled()) stream_.queue.Finish();
     profiler_.Time(NameOf(Direction::kOutput, download.index), "Download", "transfer",
                    [&](runtime::Event* done) {
-                     if (on_device)
-                       return stream_.queue.Copy(*on_device, RowOffset(target), *download.from, 0,
-                                                 download.bytes);
                      StagingFor(tensors_.outputs[download.index], target)
-                         .Download(stream_.queue, target.data<std::byte>() + RowOffset(target),
-                                   *download.from, 0, download.bytes, done);
+                         .Download(stream_.queue, target.data<std::byte>(), *download.from, 0,
+                                   download.bytes, done);
                    });
     return true;
   });
@@ -208,8 +191,7 @@ void PortTransfers::Finish() {
     const Blob& target = *targets_[download.index];
     profiler_.Time(NameOf(Direction::kOutput, download.index), "Download", "transfer",
                    [&](runtime::Event*) {
-                     CopyBytes(target.data<std::byte>() + RowOffset(target), download.from->host(),
-                               download.bytes);
+                     CopyBytes(target.data<std::byte>(), download.from->host(), download.bytes);
                    });
   }
   downloads_.clear();

@@ -17,8 +17,12 @@ class PortTransfers {
                 runtime::Staging& staging, Profiler& profiler);
 
   std::vector<Shape> InputShapes() const;
-  /// Limits what follows to the rows from `first_row` on, of a batch of `batch`.
-  void SelectRows(std::int64_t first_row, std::int64_t batch);
+  const std::string& NameOf(Direction direction, int index) const;
+  /// The Blob that an output of this type goes to.
+  const Blob& Target(int index, const graph::TensorType& type);
+  /// An input for tiles, which read it while they write the targets so far. It is a copy if it
+  /// shares memory with one of those.
+  const Blob& SourceApart(int index);
 
   /// Throws InvalidArgument if the stage writes to a device Blob that is an input too, unless it
   /// updates that in place.
@@ -43,10 +47,7 @@ class PortTransfers {
 
   void CheckOutputsApart() const;
   [[noreturn]] void RefuseSharing(int output) const;
-  const Blob& Target(int index, graph::TensorType type);
   runtime::Staging& StagingFor(const RequestTensors::Port& port, const Blob& blob);
-  std::uint64_t RowOffset(const Blob& blob) const;
-  const std::string& NameOf(Direction direction, int index) const;
 
   const Network& network_;
   RequestTensors& tensors_;
@@ -59,8 +60,6 @@ class PortTransfers {
   std::vector<Blob::Ptr> targets_;
   std::vector<bool> uploaded_;
   std::vector<Download> downloads_;
-  std::int64_t first_row_ = 0;
-  std::int64_t batch_ = 0;
 };
 
 }  // namespace tonnage::plugin

@@ -35,9 +35,8 @@ SpillFile::SpillFile(const std::string& folder, std::uint64_t size) : size_(size
   }
   if (data_) return;
   throw OutOfMemory(
-      fmt::format("Weights that are streamed or evicted need a temporary file of {}, and no folder "
-                  "has room for it. Point "
-                  "CACHE_DIR or TMPDIR at a disk that does",
+      fmt::format("Weights or tensors that wait on the host need a temporary file of {}, and no "
+                  "folder has room for it. Point CACHE_DIR or TMPDIR at a disk that does",
                   FormatBytes(size)));
 }
 

@@ -42,6 +42,11 @@ Stream::Stream(runtime::Engine& device, const runtime::AccountPtr& account, cons
       scratch(device, account, plan.settings.on_demand ? &SharedArenas::Of(device) : nullptr),
       queue(device, plan.settings.count_performance) {
   if (plan.streamed_weights.size) weight_queue.emplace(device, plan.settings.count_performance);
+  if (plan.scratch.contains({Slot::Kind::kTile, 1})) TransferQueue();
+}
+
+runtime::Queue& Stream::TransferQueue() {
+  return transfer_queue ? *transfer_queue : transfer_queue.emplace(engine);
 }
 
 BoundKernel& Stream::KernelFor(const ReadyLaunch& ready) {
@@ -60,6 +65,7 @@ runtime::Kernel& Stream::MergedKernelFor(const LoadedStage& stage) {
 void Stream::Drain() noexcept {
   queue.Drain();
   if (weight_queue) weight_queue->Drain();
+  if (transfer_queue) transfer_queue->Drain();
 }
 
 StreamPool::Lease::Lease(StreamPool& pool) : pool_(pool) {

@@ -40,12 +40,15 @@ struct Stream {
   BoundKernel& KernelFor(const ReadyLaunch& ready);
   /// For a stage that has a merged program.
   runtime::Kernel& MergedKernelFor(const LoadedStage& stage);
+  /// Moves tiles beside the kernels. A network that is first tiled after its load makes it then.
+  runtime::Queue& TransferQueue();
   void Drain() noexcept;
 
   runtime::Engine& engine;
   Scratch scratch;
   runtime::Queue queue;
   std::optional<runtime::Queue> weight_queue;  ///< sends streamed weights beside the kernels
+  std::optional<runtime::Queue> transfer_queue;
   std::vector<std::optional<BoundKernel>> kernels;
   Places places;
   std::map<runtime::ProgramPtr, runtime::Kernel> merged_kernels;

@@ -14,7 +14,7 @@ using graph::CountAxes;
 using graph::ops::ResizedAxis;
 using shared::Axis;
 
-constexpr int kFractionBits = 36;
+constexpr int kFractionBits = graph::ops::Resize::kFractionBits;
 // More would not fit one set of the cache, where rows are a power of two long.
 constexpr int kRowsAtOnce = 6;
 constexpr std::int64_t kMinVectorisedInner = 8;
@@ -81,6 +81,14 @@ void LowerResize(Lowering& lowering, const graph::ops::Resize& op) {
       .Struct(x_axis)
       .Float(op.cubic_coefficient);
   for (const std::int64_t value : {middle, inner, items}) index(value);
+  // A tile's origins differ from its neighbours', so that they share a stage by reading them.
+  const bool reads_origins = lowering.InputCount() > 1;
+  call.Define("READS_ORIGINS", reads_origins);
+  if (reads_origins) {
+    call.Buffer("origins", lowering.Input(1))
+        .Int(two_axes ? y.origin_index : -1)
+        .Int(x.origin_index);
+  }
   lowering.Launch(call.Items(CeilDiv(items, rows)));
 }
 

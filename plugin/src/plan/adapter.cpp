@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "plan/explore.hpp"
-#include "plan/partitioner.hpp"
 #include "plan/plan_time.hpp"
 #include "plan/streaming_choice.hpp"
+#include "plan/tiler.hpp"
 #include "stage/tensor.hpp"
 #include "tonnage/error.hpp"
 
@@ -26,6 +26,12 @@ Room LessDriverReserve(Room room, const runtime::DeviceInfo& device) {
   return room;
 }
 
+void DescribeStreaming(NetworkPlan& plan) {
+  if (!plan.streamed_weights.size) return;
+  plan.adaptations.push_back(fmt::format("{} of weights are streamed from the host",
+                                         FormatBytes(plan.streamed_weights.size)));
+}
+
 void DescribeAdaptations(NetworkPlan& plan, int streams_asked) {
   const Arrangement& chosen = plan.arrangement;
   auto& notes = plan.adaptations;
@@ -33,16 +39,8 @@ void DescribeAdaptations(NetworkPlan& plan, int streams_asked) {
     notes.push_back(
         fmt::format("Streams were reduced from {} to {}", streams_asked, chosen.streams));
   }
-  if (chosen.rows) {
-    const std::int64_t rest = chosen.batch % chosen.rows;
-    notes.push_back(fmt::format("The batch of {} runs in {} partitions of {}{}", chosen.batch,
-                                chosen.Partitions(), chosen.rows,
-                                rest ? fmt::format(", the last of {}", rest) : ""));
-  }
-  if (plan.streamed_weights.size) {
-    notes.push_back(fmt::format("{} of weights are streamed from the host",
-                                FormatBytes(plan.streamed_weights.size)));
-  }
+  if (chosen.tiling) std::ranges::copy(chosen.tiling->Sentences(), std::back_inserter(notes));
+  DescribeStreaming(plan);
 }
 
 /// Gathers plans, and chooses among them.
@@ -69,6 +67,7 @@ class Adapter {
   /// Takes the fastest choice of weights to stream that fits, which may be none.
   void Consider(const StageTree& tree, const Arrangement& arrangement) {
     Base base{Arrange(tree, arrangement)};
+    weight_bytes_ = base.resident.WeightBytes();
     const std::vector<bool> shared = room_.SharedBlocks(base.resident);
     for (std::size_t i = 0; i < shared.size(); ++i) {
       if (!shared[i]) continue;
@@ -85,41 +84,22 @@ class Adapter {
     Stream(base);
   }
 
-  void ConsiderPartitions(Partitioner& partitioner, bool stops_at_first_fit = false) {
-    const std::int64_t batch = partitioner.batch();
-    const auto partitioned = [&](std::int64_t rows) -> std::optional<NetworkPlan> {
-      auto tree = partitioner.TreeFor(rows);
-      if (!tree) return std::nullopt;
-      return Arrange(std::move(*tree), {.batch = batch, .rows = rows});
-    };
-    // Partitions are as even as they can be, and each size is about a quarter more than the last.
-    std::int64_t fitting = 0;
-    std::int64_t too_many = batch;
-    for (std::int64_t rows = 1, before = 0; rows < batch; rows += CeilDiv(rows, 4)) {
-      const std::int64_t even = CeilDiv(batch, CeilDiv(batch, rows));
-      if (std::exchange(before, even) == even) continue;
-      const std::optional<NetworkPlan> plan = partitioned(even);
-      if (!plan) break;
-      if (room_.Fits(*plan)) {
-        fitting = even;
-      } else if (too_many == batch) {
-        too_many = even;
-      }
-      const std::uint64_t besides_weights = plan->DeviceBytes() - plan->WeightBytes();
-      if (even > 2 && besides_weights > room_.Available(settings_)) break;
-      Consider(plan->tree, plan->arrangement);
+  /// Parts of the batch, and if even one row has no room beside the weights, tiles of its image.
+  void ConsiderParts(bool stops_at_first_fit = false) {
+    Partitioner partitioner(compiler_, settings_);
+    for (int buffers = 1; buffers <= MostTileBuffers(compiler_.device()); ++buffers) {
+      ConsiderPartitions(partitioner, buffers, stops_at_first_fit);
       if (stops_at_first_fit && HasFit()) return;
     }
-    // The largest that fits with every weight resident lies between two of those.
-    const std::int64_t known = fitting;
-    while (fitting && too_many - fitting > 1) {
-      const std::int64_t rows = fitting + (too_many - fitting) / 2;
-      const std::optional<NetworkPlan> plan = partitioned(CeilDiv(batch, CeilDiv(batch, rows)));
-      (plan && room_.Fits(*plan) ? fitting : too_many) = rows;
-    }
-    if (fitting == known) return;
-    if (const auto plan = partitioned(CeilDiv(batch, CeilDiv(batch, fitting))))
-      Consider(plan->tree, plan->arrangement);
+    // Streaming serves where the weights are what takes the room.
+    const auto will_do = [&](const Fitting& fitting) {
+      const NetworkPlan& resident = fitting.base.resident;
+      return !fitting.plan.streamed_weights.size ||
+             resident.DeviceBytes() - resident.WeightBytes() < room_.Available(settings_) / 4;
+    };
+    if (std::ranges::any_of(fitting_, will_do)) return;
+    Tiler tiler(partitioner, settings_.compile.precision);
+    if (tiler.CanTile()) ConsiderTiles(tiler, stops_at_first_fit);
   }
 
   /// Nothing if no plan was considered.
@@ -154,6 +134,104 @@ class Adapter {
     NetworkPlan plan(compiler_, settings_, std::move(tree), std::move(arrangement));
     if (plan.MergeStateBytes() && !room_.Fits(plan)) plan.StopMerging();
     return plan;
+  }
+
+  NetworkPlan Arrange(const TilingPtr& tiling) const {
+    StageTree tree = TreeOf(tiling->Stages());
+    // Smaller shapes are cut to fit what this one reserves, unless a layer cannot be.
+    for (const graph::Port& port : compiler_.model().inputs) {
+      if (!IsStatic(port) && tiling->has_uncut_layers && settings_.data_shapes.empty())
+        tree.unbounded.push_back(port.name);
+    }
+    return Arrange(std::move(tree), {.tiling = tiling});
+  }
+
+  void ConsiderTiles(Tiler& tiler, bool stops_at_first_fit) {
+    const std::size_t known = fitting_.size();
+    const auto consider_smallest = [&] {
+      if (const TilingPtr tiling = tiler.Smallest()) {
+        const NetworkPlan plan = Arrange(tiling);
+        Consider(plan.tree, plan.arrangement);
+      }
+    };
+    // The smallest tiles say whether any fit, so that no budget below the one that a refusal names
+    // does. They take long to plan, and where there is ample room the answer is plain.
+    const std::uint64_t available = room_.Available(settings_);
+    const std::uint64_t beside_weights = available - std::min(available, weight_bytes_);
+    const bool is_tight = stops_at_first_fit || beside_weights / 8 < tiler.SmallestBytes();
+    if (is_tight) consider_smallest();
+    if (is_tight && (fitting_.size() == known || stops_at_first_fit)) return;
+
+    const std::size_t before = fitting_.size();
+    for (int buffers = MostTileBuffers(compiler_.device());
+         buffers > 0 && fitting_.size() == before; --buffers) {
+      const std::optional<std::uint64_t> limit = ConsiderResident(tiler, beside_weights, buffers);
+      const std::uint64_t leaner = limit ? tiler.LeanerThan(*limit, buffers) : 0;
+      if (leaner < limit.value_or(0)) ConsiderResident(tiler, leaner, buffers);
+      for (std::uint64_t bytes : {available / 2, available / 4}) {
+        const bool gains_room = bytes > beside_weights + beside_weights / 2;
+        const TilingPtr tiling = gains_room ? tiler.Within({bytes}, buffers) : nullptr;
+        if (!tiling) continue;
+        const NetworkPlan plan = Arrange(tiling);
+        Consider(plan.tree, plan.arrangement);
+      }
+    }
+    if (!is_tight && fitting_.size() == known) consider_smallest();
+  }
+
+  /// Tiles of up to `bytes` that fit with no weight streamed. Gives the limit that those kept to.
+  std::optional<std::uint64_t> ConsiderResident(Tiler& tiler, std::uint64_t bytes, int buffers) {
+    constexpr int kAttempts = 6;
+    for (int attempt = 0; attempt < kAttempts && bytes; ++attempt) {
+      const TilingPtr tiling = tiler.Within({bytes}, buffers);
+      if (!tiling) break;
+      const NetworkPlan plan = Arrange(tiling);
+      if (room_.Fits(plan)) {
+        Consider(plan.tree, plan.arrangement);
+        return bytes;
+      }
+      // One region may have the largest arena, and another the largest buffers.
+      const double load = TileLimit{bytes}.LoadOf(plan.tree.nodes, compiler_.device());
+      bytes = static_cast<std::uint64_t>(static_cast<double>(bytes) * load);
+      bytes -= std::min(bytes, std::max(room_.Judge(plan).Shortfall(), bytes / 64));
+    }
+    return std::nullopt;
+  }
+
+  void ConsiderPartitions(Partitioner& partitioner, int buffers, bool stops_at_first_fit) {
+    const std::int64_t batch = partitioner.batch();
+    const auto partitioned = [&](std::int64_t rows) -> std::optional<NetworkPlan> {
+      const TilingPtr tiling = partitioner.TilingFor(rows, buffers);
+      return tiling ? std::optional(Arrange(tiling)) : std::nullopt;
+    };
+    // Partitions are as even as they can be, and each size is about a quarter more than the last.
+    std::int64_t fitting = 0;
+    std::int64_t too_many = batch;
+    for (std::int64_t rows = 1, before = 0; rows < batch; rows += CeilDiv(rows, 4)) {
+      const std::int64_t even = CeilDiv(batch, CeilDiv(batch, rows));
+      if (std::exchange(before, even) == even) continue;
+      const std::optional<NetworkPlan> plan = partitioned(even);
+      if (!plan) break;
+      if (room_.Fits(*plan)) {
+        fitting = even;
+      } else if (too_many == batch) {
+        too_many = even;
+      }
+      const std::uint64_t besides_weights = plan->DeviceBytes() - plan->WeightBytes();
+      if (even > 2 && besides_weights > room_.Available(settings_)) break;
+      Consider(plan->tree, plan->arrangement);
+      if (stops_at_first_fit && HasFit()) return;
+    }
+    // The largest that fits with every weight resident lies between two of those.
+    const std::int64_t known = fitting;
+    while (fitting && too_many - fitting > 1) {
+      const std::int64_t rows = fitting + (too_many - fitting) / 2;
+      const std::optional<NetworkPlan> plan = partitioned(CeilDiv(batch, CeilDiv(batch, rows)));
+      (plan && room_.Fits(*plan) ? fitting : too_many) = rows;
+    }
+    if (fitting == known) return;
+    if (const auto plan = partitioned(CeilDiv(batch, CeilDiv(batch, fitting))))
+      Consider(plan->tree, plan->arrangement);
   }
 
   std::pair<std::uint64_t, std::uint64_t> SizeOf(const NetworkPlan& plan) const {
@@ -217,6 +295,10 @@ class Adapter {
   NetworkPlan Shrunk(const Fitting& fitting, double slowest) const {
     constexpr int kHalvings = 8;
     NetworkPlan best = fitting.plan;
+    // Each tile of an image would send them again, to free next to nothing.
+    const TilingPtr& tiling = best.arrangement.tiling;
+    if (tiling && !tiling->regions.empty() && best.WeightBytes() < best.DeviceBytes() / 4)
+      return best;
     std::uint64_t too_little = 0;
     std::uint64_t enough = fitting.room_for_weights;
     for (int i = 0; i < kHalvings && too_little < enough; ++i) {
@@ -232,6 +314,7 @@ class Adapter {
   const StageCompiler& compiler_;
   const Settings& settings_;
   const Room room_;
+  std::uint64_t weight_bytes_ = 0;  // of the last plan that was considered
   std::vector<Fitting> fitting_;
   std::optional<NetworkPlan> smallest_;  // of those that do not fit
 };
@@ -252,8 +335,7 @@ NetworkPlan Search(const StageCompiler& compiler, const Settings& settings, cons
     if (!adapter.HasFit() && !whole->probes.empty())
       adapter.Consider(WithoutProbes(*whole, compiler.model()), {});
   }
-  Partitioner partitioner(compiler);
-  adapter.ConsiderPartitions(partitioner);
+  adapter.ConsiderParts();
   std::optional<NetworkPlan> plan = adapter.Choose();
   if (!plan) std::rethrow_exception(refusal);
   return std::move(*plan);
@@ -272,8 +354,7 @@ bool CanAdapt(const NetworkPlan& plan, const Room& room) {
   Adapter adapter(compiler, plan.settings, room);
   adapter.Consider(plan.tree, {});
   if (adapter.HasFit()) return true;
-  Partitioner partitioner(compiler);
-  adapter.ConsiderPartitions(partitioner, true);
+  adapter.ConsiderParts(true);
   return adapter.HasFit();
 }
 
@@ -290,12 +371,12 @@ std::optional<NetworkPlan> StreamToMakeRoom(const NetworkPlan& plan, const Stage
   tree.weights = TreeOf(tree.nodes, tree.probes).weights;
 
   Adapter adapter(plan.compiler, plan.settings, room);
-  adapter.Consider(tree, {plan.arrangement.streams});
+  adapter.Consider(tree, {.streams = plan.arrangement.streams, .tiling = plan.arrangement.tiling});
   if (!adapter.HasFit()) return std::nullopt;
   NetworkPlan streamed = adapter.Choose().value();
   streamed.adaptations = plan.adaptations;
   if (plan.streamed_weights.size) streamed.adaptations.pop_back();
-  DescribeAdaptations(streamed, plan.arrangement.streams);
+  DescribeStreaming(streamed);
   return streamed;
 }
 

@@ -6,7 +6,7 @@
 
 #include "plan/adapter.hpp"
 #include "plan/explore.hpp"
-#include "plan/partitioner.hpp"
+#include "plan/tiler.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
@@ -49,13 +49,9 @@ class Adviser {
         "state",
         FormatBytes(weights), window ? ", since a layer needs all of its own at once" : "",
         FormatBytes(arena), FormatBytes(plan_.DeviceBytes() - weights - arena)));
-    if (plan_.arrangement.rows == 1) {
-      advice_.emplace_back("The batch already runs a row at a time");
-      return;
-    }
-    const Partitioner partitioner(plan_.compiler);
-    if (partitioner.batch()) return;
-    advice_.push_back("The batch cannot run in partitions, since " + partitioner.obstacle());
+    const StageCompiler compiler = plan_.compiler.WithoutDump();
+    std::ranges::move(LimitsOfParts(Partitioner(compiler, settings_), settings_.compile.precision),
+                      std::back_inserter(advice_));
   }
 
   void AdviseOnTheLimit() {
@@ -118,7 +114,7 @@ class Adviser {
                                                                   : "Give a smaller DATA_SHAPE");
       return;
     }
-    if (inputs.empty() || plan_.arrangement.rows) return;
+    if (inputs.empty() || (plan_.arrangement.tiling && plan_.arrangement.tiling->rows)) return;
     const Shape shape = ToShape(inputs.front().shape.value());
     if (!shape.empty() && shape.front() > 1) advice_.emplace_back("Use a smaller batch");
   }

@@ -19,28 +19,6 @@ namespace {
 // In translated nodes: about a second.
 constexpr std::int64_t kMostWorkToRaise = 300'000;
 
-/// The shapes that DATA_SHAPE gives, with the static ones for the inputs that it leaves out.
-graph::TraceInputs GivenInputs(const graph::Model& model,
-                               const std::map<std::string, Shape>& shapes) {
-  std::vector<std::optional<Shape>> given(model.inputs.size());
-  const auto ports = Describe(model.inputs);
-  for (const auto& [name, shape] : shapes) {
-    given[name.empty() && given.size() == 1 ? 0 : RequirePort(ports, name, "input")] = shape;
-  }
-  graph::TraceInputs inputs{{}, std::vector<std::optional<Shape>>(model.variables.size())};
-  for (std::size_t i = 0; i < given.size(); ++i) {
-    const graph::Port& port = model.inputs[i];
-    const Shape shape =
-        given[i] || !IsStatic(port) ? given[i].value_or(Shape()) : ToShape(ports[i].shape);
-    if ((!given[i] && !IsStatic(port)) || (port.shape && !Admits(*port.shape, shape))) {
-      throw InvalidArgument(fmt::format("DATA_SHAPE must give '{}' a shape within {}", port.name,
-                                        ToString(ports[i].shape)));
-    }
-    inputs.inputs.push_back(shape);
-  }
-  return inputs;
-}
-
 /// Each extent as near to `extent` as its bounds allow.
 graph::TraceInputs InputsNear(const graph::Model& model, std::int64_t extent) {
   graph::TraceInputs inputs{{}, std::vector<std::optional<Shape>>(model.variables.size())};
@@ -220,6 +198,27 @@ StageTree Explore(const StageCompiler& compiler, const Settings& settings) {
 StageTree ExploreModel(const StageCompiler& compiler, const graph::Model& model,
                        const Settings& settings) {
   return Explorer(compiler, model, settings).Run();
+}
+
+graph::TraceInputs GivenInputs(const graph::Model& model,
+                               const std::map<std::string, Shape>& shapes) {
+  std::vector<std::optional<Shape>> given(model.inputs.size());
+  const auto ports = Describe(model.inputs);
+  for (const auto& [name, shape] : shapes) {
+    given[name.empty() && given.size() == 1 ? 0 : RequirePort(ports, name, "input")] = shape;
+  }
+  graph::TraceInputs inputs{{}, std::vector<std::optional<Shape>>(model.variables.size())};
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    const graph::Port& port = model.inputs[i];
+    const Shape shape =
+        given[i] || !IsStatic(port) ? given[i].value_or(Shape()) : ToShape(ports[i].shape);
+    if ((!given[i] && !IsStatic(port)) || (port.shape && !Admits(*port.shape, shape))) {
+      throw InvalidArgument(fmt::format("DATA_SHAPE must give '{}' a shape within {}", port.name,
+                                        ToString(ports[i].shape)));
+    }
+    inputs.inputs.push_back(shape);
+  }
+  return inputs;
 }
 
 StageTree WithoutProbes(const StageTree& tree, const graph::Model& model) {

@@ -15,6 +15,10 @@ StageTree ExploreModel(const StageCompiler& compiler, const graph::Model& model,
 /// The tree for a budget that has room for the largest shapes alone. It is not exact.
 StageTree WithoutProbes(const StageTree& tree, const graph::Model& model);
 
+/// The shapes that DATA_SHAPE gives, with the static ones for the inputs that it leaves out.
+graph::TraceInputs GivenInputs(const graph::Model& model,
+                               const std::map<std::string, Shape>& shapes);
+
 /// For a model that Explore found no stage of. Throws InvalidModel if its inputs are bounded.
 void RequireValidBounds(const graph::Model& model);
 

@@ -9,6 +9,7 @@
 
 #include "memory/granularity.hpp"
 #include "plan/decoding/decoder.hpp"
+#include "plan/tiling.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -45,7 +46,7 @@ Block StagingBlock(std::uint64_t largest_transfer, std::uint64_t max_allocation)
 
 void PlaceRequests(NetworkPlan& plan) {
   const graph::Model& model = plan.compiler.model();
-  const bool whole = plan.arrangement.rows == 0;
+  const bool whole = !plan.arrangement.tiling;
   plan.inputs.resize(model.inputs.size());
   plan.outputs.resize(model.outputs.size());
   plan.states.resize(model.variables.size());
@@ -236,12 +237,14 @@ ScratchLayout NetworkPlan::ScratchFor(const StageNode& node,
   add(Slot::Kind::kWindow, 0, Purpose::kWeights, schedule.window_bytes);
   if (arrangement.merges_steps)
     add(Slot::Kind::kMergeState, 0, Purpose::kWorkspace, node.stage.merging.state_bytes);
+  for (int i = 0; i < node.tile_buffers; ++i)
+    add(Slot::Kind::kTile, i, Purpose::kIo, TileOffsets(node.stage).back());
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     const auto [kind, index] = node.inputs[i];
     if (kind != Binding::Kind::kPort || (inputs[index] && inputs[index]->is_held)) continue;
     add(Slot::Kind::kInput, index, Purpose::kIo, node.stage.inputs[i].Bytes());
   }
-  for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+  for (std::size_t i = 0; i < node.outputs.size() && !node.tile_buffers; ++i) {
     const auto [kind, index] = node.outputs[i];
     if (kind != Binding::Kind::kPort || (outputs[index] && outputs[index]->is_held)) continue;
     add(Slot::Kind::kOutput, index, Purpose::kIo, node.stage.outputs[i].Bytes());
@@ -254,7 +257,7 @@ ScratchLayout NetworkPlan::ScratchFor(const StageNode& node,
   std::uint64_t largest_transfer = 0;
   for (const auto& [slot, block] : layout) {
     if (slot.kind == Slot::Kind::kInput || slot.kind == Slot::Kind::kOutput ||
-        slot.kind == Slot::Kind::kWindow)
+        slot.kind == Slot::Kind::kWindow || slot.kind == Slot::Kind::kTile)
       largest_transfer = std::max(largest_transfer, block.size());
   }
   if (device().is_discrete && largest_transfer)
@@ -304,10 +307,11 @@ std::uint64_t NetworkPlan::CommittedBytes() const {
          SumOverDevice(*this, [&](std::uint64_t bytes) { return granularity.Committed(bytes); });
 }
 
-std::uint64_t NetworkPlan::QueueBytes() const {
+std::uint64_t NetworkPlan::QueueBytes(bool overlaps_tiles) const {
   const bool has_return_queue = settings.on_demand && !settings.share_weights && !weights.empty();
-  const std::uint64_t queues =
-      (streamed_weights.size ? 2 : 1) * settings.streams + has_return_queue;
+  const bool has_transfer_queue = overlaps_tiles || scratch.contains({Slot::Kind::kTile, 1});
+  const int of_a_stream = 1 + (streamed_weights.size ? 1 : 0) + (has_transfer_queue ? 1 : 0);
+  const std::uint64_t queues = of_a_stream * settings.streams + has_return_queue;
   return queues * runtime::Granularity::Of(device()).queue_bytes;
 }
 
@@ -357,10 +361,9 @@ MemoryPlan NetworkPlan::Report(const StageNode* node, bool merged) const {
   MemoryPlan report{.precision = std::string(ToString(settings.compile.precision)),
                     .streams = settings.streams,
                     .requests = settings.Requests(),
-                    .partitions = arrangement.Partitions(),
-                    .partition_rows = arrangement.rows,
                     .streamed_weight_bytes = streamed_weights.size,
                     .adaptations = adaptations};
+  if (arrangement.tiling) arrangement.tiling->Describe(report);
   std::map<std::string, std::string> slow;
   for (const StageNodePtr& each : tree.nodes) slow.merge(SlowKernels(each->stage));
   for (auto& [kernel, sentence] : slow) report.warnings.push_back(std::move(sentence));

@@ -55,11 +55,7 @@ struct Tiling;
 
 /// The choices that trade speed for memory.
 struct Arrangement {
-  std::int64_t Partitions() const { return rows ? (batch + rows - 1) / rows : 1; }
-
   int streams = 1;
-  std::int64_t batch = 0;  ///< with `rows`, 0 unless the batch runs in partitions
-  std::int64_t rows = 0;
   Streaming streaming;
   bool merges_steps = true;
   std::shared_ptr<const Tiling> tiling;  ///< null if the network runs whole
@@ -82,7 +78,8 @@ struct NetworkPlan {
   std::uint64_t DeviceBytes() const;
   /// The same with what the driver adds, for each allocation and each queue.
   std::uint64_t CommittedBytes() const;
-  std::uint64_t QueueBytes() const;
+  /// With `overlaps_tiles`, as if the plan had two buffers for tiles.
+  std::uint64_t QueueBytes(bool overlaps_tiles = false) const;
   std::uint64_t WeightBytes() const;  ///< of those that are not streamed
   /// The largest single allocation.
   std::uint64_t LargestBlock() const;

@@ -2,36 +2,10 @@
 
 #include <algorithm>
 
+#include "plan/tiling.hpp"
+
 namespace tonnage::plugin {
 namespace {
-
-/// Amounts a second, and times in seconds.
-struct Rates {
-  double flops;
-  double memory;
-  double transfer;   ///< from the host
-  double streaming;  ///< the same, for weights
-  bool overlaps;     ///< whether transfers cost the kernels no time
-  double launch = 4.5e-6;
-  double send = 8e-6;        ///< the wait before one step's weights are on their way
-  double send_calls = 0;     ///< the host's time to order them between two queues
-  double partition = 60e-6;  ///< the waits between one partition and the next
-};
-
-/// A GPU's are fitted to an H100, and a CPU's to PoCL on AVX-512, and both scaled by the cores.
-Rates RatesOf(const runtime::DeviceInfo& device, ElementType precision, bool is_pinned) {
-  const double units = device.compute_units;
-  if (!device.is_gpu) {
-    return {units * device.float_vector_width * 1e10, 2e10, 8e9, 8e9, false, 10e-6};
-  }
-  double flops = 2.5e11;
-  if (device.compute_capability >= 80 && precision != ElementType::f32)
-    flops = device.compute_capability >= 90 ? 4e12 : 1e12;
-  if (!device.is_discrete) return {std::min(units * flops, 2e12), 5e10, 8e9, 8e9, false};
-  Rates rates{units * flops, std::max(units * 2e10, 2e11), 4e10, is_pinned ? 4e10 : 2e10, true};
-  rates.send_calls = 45e-6;
-  return rates;
-}
 
 std::vector<double> StepSeconds(const Stage& stage, const Rates& rates, bool merges) {
   std::vector<double> seconds;
@@ -70,26 +44,64 @@ double StageSeconds(const NetworkPlan& plan, const Stage& stage, const Rates& ra
     kernels = std::max({kernels, host, rates.overlaps ? arrival[step] : bus}) + steps[step];
     if (!plan.arrangement.merges_steps) host += rates.launch;
   }
-  for (const graph::TensorTypes* ports : {&stage.inputs, &stage.outputs}) {
-    for (const graph::TensorType& type : *ports)
-      kernels += static_cast<double>(type.Bytes()) / rates.transfer;
-  }
   return kernels;
+}
+
+double PortBytes(const Stage& stage) {
+  double bytes = 0;
+  for (const graph::TensorTypes* ports : {&stage.inputs, &stage.outputs}) {
+    for (const graph::TensorType& type : *ports) bytes += static_cast<double>(type.Bytes());
+  }
+  return bytes;
+}
+
+double PassSeconds(const NetworkPlan& plan, const Pass& pass, const Rates& rates) {
+  const std::vector<std::int64_t> runs = pass.Runs();
+  double computing = 0;
+  double moved = 0;
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    computing += static_cast<double>(runs[i]) * StageSeconds(plan, pass.stages[i]->stage, rates);
+    moved += static_cast<double>(runs[i]) * PortBytes(pass.stages[i]->stage);
+  }
+  return rates.OfTiles(computing, moved, static_cast<double>(pass.Tiles()),
+                       plan.arrangement.tiling->buffers);
 }
 
 }  // namespace
 
+double Rates::OfTiles(double computing, double bytes, double tiles, int buffers) const {
+  const double moving = bytes / transfer;
+  const double waits = (tiles - 1) * partition;
+  if (buffers == 1) return computing + moving + waits;
+  // Nothing hides the first upload and the last download.
+  return std::max(computing, moving) + std::min(computing, moving) / tiles + waits;
+}
+
+Rates RatesOf(const runtime::DeviceInfo& device, ElementType precision, bool is_pinned) {
+  const double units = device.compute_units;
+  if (!device.is_gpu) {
+    return {units * device.float_vector_width * 1e10, 2e10, 8e9, 8e9, false, 10e-6};
+  }
+  double flops = 2.5e11;
+  if (device.compute_capability >= 80 && precision != ElementType::f32)
+    flops = device.compute_capability >= 90 ? 4e12 : 1e12;
+  if (!device.is_discrete) return {std::min(units * flops, 2e12), 5e10, 8e9, 8e9, false};
+  Rates rates{units * flops, std::max(units * 2e10, 2e11), 4e10, is_pinned ? 4e10 : 2e10, true};
+  rates.send_calls = 45e-6;
+  return rates;
+}
+
 double ModelledSeconds(const NetworkPlan& plan, bool is_pinned) {
   const Rates rates = RatesOf(plan.device(), plan.settings.compile.precision, is_pinned);
-  const Arrangement& arrangement = plan.arrangement;
   double seconds = 0;
-  for (const StageNodePtr& node : plan.tree.nodes) {
-    // Of partitions, the first node is for the full ones, and a second for the rest.
-    const bool repeats = arrangement.rows && node == plan.tree.nodes.front();
-    const std::int64_t runs = repeats ? arrangement.batch / arrangement.rows : 1;
-    seconds += static_cast<double>(runs) * StageSeconds(plan, node->stage, rates);
+  if (const TilingPtr& tiling = plan.arrangement.tiling) {
+    for (const Pass& pass : tiling->passes)
+      seconds += PassSeconds(plan, pass, rates) + rates.partition;
+    return seconds * static_cast<double>(tiling->repeats) - rates.partition;
   }
-  return seconds + static_cast<double>(arrangement.Partitions() - 1) * rates.partition;
+  for (const StageNodePtr& node : plan.tree.nodes)
+    seconds += StageSeconds(plan, node->stage, rates) + PortBytes(node->stage) / rates.transfer;
+  return seconds;
 }
 
 }  // namespace tonnage::plugin

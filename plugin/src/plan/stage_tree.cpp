@@ -69,8 +69,6 @@ std::string StageCompiler::ChildKey(const std::string& parent,
   return "c" + Fingerprint(path);
 }
 
-std::string StageCompiler::PartitionKey(std::int64_t rows) { return fmt::format("p{}", rows); }
-
 StageNode StageCompiler::Root(const graph::TraceInputs& inputs) const {
   return Compile(graph::Trace(*model_, inputs), RootKey(inputs), 0,
                  std::ranges::all_of(model_->inputs, IsBounded));
@@ -82,12 +80,11 @@ StageNode StageCompiler::Child(const StageNode& parent,
                  parent.depth + 1, parent.reserves_memory);
 }
 
-std::optional<StageNode> StageCompiler::Partition(const graph::Segment& whole,
-                                                  std::int64_t rows) const {
-  std::optional<graph::Graph> part = Rebatch(whole.graph, rows);
-  if (!part) return std::nullopt;
-  return Compile({std::move(*part), whole.inputs, whole.outputs, whole.next, whole.readbacks},
-                 PartitionKey(rows), 0, true);
+StageNode StageCompiler::Tile(graph::Graph graph) const {
+  StageCompiler unconfined = *this;
+  unconfined.confinement_.reset();
+  unconfined.options_.uploads_late_weights = confinement_ && options_.resident_weights;
+  return unconfined.Compile({std::move(graph)}, "", 0, true);
 }
 
 StageCompiler StageCompiler::AfterLoading(const std::unordered_set<std::uint64_t>& resident,
@@ -108,7 +105,7 @@ StageNode StageCompiler::Compile(graph::Segment segment, std::string key, std::i
                                  bool reserves_memory) const {
   CompileOptions options = options_;
   const bool is_confined = confinement_ && options.resident_weights && reserves_memory;
-  options.uploads_late_weights = is_confined;
+  options.uploads_late_weights = options.uploads_late_weights || is_confined;
   options.dynamic = options.dynamic || depth > 0;
   const auto compile = [&](const PassObserver& observe) {
     return CompileStage(std::move(segment.graph), device_, options, observe);

@@ -51,12 +51,12 @@ class StageCompiler {
   static std::string RootKey(const graph::TraceInputs& inputs);
   static std::string ChildKey(const std::string& parent,
                               const std::vector<graph::Constant>& readbacks);
-  static std::string PartitionKey(std::int64_t rows);
 
   StageNode Root(const graph::TraceInputs& inputs) const;
   StageNode Child(const StageNode& parent, const std::vector<graph::Constant>& readbacks) const;
-  /// Part of the batch of `whole`, or nothing unless its rows are proved independent.
-  std::optional<StageNode> Partition(const graph::Segment& whole, std::int64_t rows) const;
+  /// With no key and no bindings. After loading, it is a tile's size that keeps it within the
+  /// arena, so nothing is parked.
+  StageNode Tile(graph::Graph graph) const;
 
   StageNode Compile(graph::Segment segment, std::string key, std::int64_t depth,
                     bool reserves_memory) const;

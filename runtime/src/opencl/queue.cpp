@@ -1,5 +1,6 @@
 #include "opencl/queue.hpp"
 
+#include "base/copy.hpp"
 #include "opencl/driver.hpp"
 #include "opencl/engine.hpp"
 
@@ -99,6 +100,33 @@ void Queue::Copy(const Buffer& to, std::uint64_t to_offset, const Buffer& from,
                  : Cl().clEnqueueCopyBuffer(handle(), from.memory(), to.memory(), from_offset,
                                             to_offset, bytes, 0, nullptr, nullptr),
         "copy on the device");
+}
+
+void Queue::Copy(const Buffer& to, const Strided& to_box, const Buffer& from,
+                 const Strided& from_box) {
+  // One call takes the innermost level of runs, except in USM, which has no such call.
+  const bool by_planes = !to.usm() && !to_box.levels.empty();
+  const Range region = {to_box.run, by_planes ? to_box.levels.back().count : 1, 1};
+  const auto start_of = [](const Strided& box, std::size_t first) {
+    std::size_t start = 0;
+    box.ForEach(first, 1, [&](std::size_t at, std::size_t, std::size_t) { start = at; });
+    return start;
+  };
+  for (std::size_t first = 0; first < to_box.Size(); first += region[0] * region[1]) {
+    const std::size_t to_start = start_of(to_box, first), from_start = start_of(from_box, first);
+    if (!by_planes) {
+      Copy(to, to_start, from, from_start, to_box.run);
+      continue;
+    }
+    const std::size_t to_pitch = to_box.levels.back().stride;
+    const std::size_t from_pitch = from_box.levels.back().stride;
+    const Range to_origin = {to_start % to_pitch, to_start / to_pitch, 0};
+    const Range from_origin = {from_start % from_pitch, from_start / from_pitch, 0};
+    Check(Cl().clEnqueueCopyBufferRect(handle(), from.memory(), to.memory(), from_origin.data(),
+                                       to_origin.data(), region.data(), from_pitch, 0, to_pitch, 0,
+                                       0, nullptr, nullptr),
+          "copy on the device");
+  }
 }
 
 void Queue::Zero(const Buffer& buffer) {

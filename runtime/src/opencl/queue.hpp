@@ -6,6 +6,10 @@
 
 #include "opencl/handles.hpp"
 
+namespace tonnage {
+struct Strided;
+}
+
 namespace tonnage::runtime {
 
 class Buffer;
@@ -34,6 +38,8 @@ class Queue {
             Event* done = nullptr);
   void Copy(const Buffer& to, std::uint64_t to_offset, const Buffer& from,
             std::uint64_t from_offset, std::uint64_t bytes);
+  /// Copies between two boxes with the same runs and counts.
+  void Copy(const Buffer& to, const Strided& to_box, const Buffer& from, const Strided& from_box);
   void Zero(const Buffer& buffer);
 
   /// These two return when the bytes have moved.

@@ -4,6 +4,7 @@
 #include <list>
 #include <span>
 
+#include "base/copy.hpp"
 #include "opencl/queue.hpp"
 
 namespace tonnage::runtime {
@@ -26,6 +27,12 @@ class Staging {
               std::uint64_t bytes, Event* done = nullptr);
   void Download(Queue& queue, std::byte* to, const Buffer& from, std::uint64_t offset,
                 std::uint64_t bytes, Event* done = nullptr);
+  /// The same for a box of a tensor, which lies dense on the device. With no ring, one that has
+  /// gaps has moved on return.
+  void Upload(Queue& queue, const Buffer& to, std::uint64_t offset, const std::byte* tensor,
+              const Strided& box, Event* done = nullptr);
+  void Download(Queue& queue, std::byte* tensor, const Strided& box, const Buffer& from,
+                std::uint64_t offset, Event* done = nullptr);
   /// Hands over what was downloaded through the ring, each piece as it arrives, and empties it.
   void Deliver();
 
@@ -33,16 +40,21 @@ class Staging {
   struct Piece {
     std::span<std::byte> bytes;
     std::byte* destination = nullptr;  ///< null for an upload
+    Strided box;                       ///< of the destination
+    std::size_t first = 0;             ///< in that box
     Event moved;
   };
 
   /// Room for the next piece of a transfer that has `bytes` to go.
   Piece& Claim(std::uint64_t bytes);
   void RetireOldest();
+  /// Where a box is made dense without a ring: in the buffer's own pages, if it has any.
+  std::byte* DenseFor(const Buffer& buffer, std::uint64_t offset, std::uint64_t bytes);
 
   std::span<std::byte> ring_;
   std::size_t head_ = 0;
   std::list<Piece> pieces_;  // oldest first
+  std::vector<std::byte> dense_;
 };
 
 }  // namespace tonnage::runtime

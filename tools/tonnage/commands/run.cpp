@@ -51,8 +51,8 @@ std::vector<Blob::Ptr> ReadInputs(const std::vector<TensorInfo>& inputs, const O
   return blobs;
 }
 
-/// With every shape known at load, the budget is checked before any work and ADAPT can split the
-/// batch. Inputs that --shape describes stay as it says.
+/// With every shape known at load, the budget is checked before any work, and kernels are chosen
+/// for that shape. Inputs that --shape describes stay as it says.
 void FixDynamicShapes(CNNNetwork& network, const std::vector<Blob::Ptr>& blobs,
                       const Options& options) {
   const std::vector<TensorInfo> inputs = network.inputs();
@@ -66,6 +66,18 @@ void FixDynamicShapes(CNNNetwork& network, const std::vector<Blob::Ptr>& blobs,
     }
   }
   if (!shapes.empty()) network.reshapePartial(shapes);
+}
+
+/// By output: the file that tiles write straight into, if it has one.
+std::vector<MappedNpy> MapOutputs(const ExecutableNetwork& network, const Options& options) {
+  std::vector<MappedNpy> files(network.outputs().size());
+  if (options.output.empty() || network.GetMemoryPlan().tiles == 1) return files;
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    const TensorInfo& output = network.outputs()[i];
+    if (output.IsStatic())
+      files[i] = CreateNpy(options.output, output.element_type, ToShape(output.shape));
+  }
+  return files;
 }
 
 }  // namespace
@@ -86,7 +98,14 @@ void Run(const Options& options) {
   if (decodes) inputs = ReadInputs(loaded.inputs(), options);
   InferRequest request = loaded.CreateInferRequest();
   for (std::size_t i = 0; i < inputs.size(); ++i) request.SetInput(i, inputs[i]);
-  request.Infer();
+  const std::vector<MappedNpy> mapped = MapOutputs(loaded, options);
+  for (std::size_t i = 0; i < mapped.size(); ++i) request.SetOutput(i, mapped[i].blob);
+  {
+    ProgressBar bar(network.getName());
+    request.SetProgressCallback(
+        [&bar](std::uint64_t done, std::uint64_t total) { bar.Update("tiles", done, total); });
+    request.Infer();
+  }
 
   Report report = Measure(core, options.device, {loaded});
   for (std::size_t i = 0; i < loaded.outputs().size(); ++i) {
@@ -95,7 +114,7 @@ void Run(const Options& options) {
     output.value = request.GetOutput(i);
     if (options.output.empty()) continue;
     output.file = fmt::format("{}/output_{}.npy", options.output, i);
-    WriteNpy(output.file, output.value);
+    mapped[i].file ? mapped[i].file->SaveAs(output.file) : WriteNpy(output.file, output.value);
   }
   Publish(report, options);
 }

@@ -70,7 +70,8 @@ Blob::Ptr ConvertForModel(const Blob::Ptr& blob, ElementType type) {
   return converted;
 }
 
-Blob::Ptr Decode(std::string_view contents, const TensorInfo& input, const ImageOptions& options) {
+Blob::Ptr Decode(std::string_view contents, const std::shared_ptr<Mapping>& mapping,
+                 const TensorInfo& input, const ImageOptions& options) {
   if (contents.empty()) throw InvalidArgument("the file is empty.");
   if (contents.starts_with("PK\x03\x04")) {
     throw InvalidArgument("it is a zip archive, such as a .npz. Save one array with numpy.save.");
@@ -80,7 +81,7 @@ Blob::Ptr Decode(std::string_view contents, const TensorInfo& input, const Image
   }
   if (!IsNpy(contents)) return DecodeImage(contents, input, options);
 
-  const Blob::Ptr blob = DecodeNpy(contents);
+  const Blob::Ptr blob = DecodeNpy(contents, mapping);
   if (input.rank_known && !Admits(input.shape, blob->shape())) {
     throw InvalidArgument(fmt::format(
         "its shape is {}, but the model takes {}. Reshape the data, or the model with --shape.",
@@ -114,9 +115,11 @@ std::vector<std::vector<std::string>> AssignFiles(const std::vector<TensorInfo>&
 }
 
 Blob::Ptr ReadInput(const std::string& path, const TensorInfo& input, const ImageOptions& options) {
-  const std::string contents = ReadFile(path);
+  const std::shared_ptr<Mapping> mapping = Mapping::OfFile(path);
+  const std::string read = mapping ? "" : ReadFile(path);
+  const std::span<const char> contents = mapping ? mapping->bytes() : std::span(read);
   try {
-    return Decode(contents, input, options);
+    return Decode({contents.data(), contents.size()}, mapping, input, options);
   } catch (const InvalidArgument& error) {
     throw InvalidArgument(
         fmt::format("cannot use '{}' for the input '{}': {}", path, input.name, error.what()));

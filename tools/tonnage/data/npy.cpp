@@ -6,6 +6,7 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <optional>
 
 #include "data/elements.hpp"
 #include "files.hpp"
@@ -97,11 +98,29 @@ void CopyFromFortranOrder(std::string_view source, Blob& blob) {
   }
 }
 
+/// All that comes before the data. Nothing for a type that NumPy lacks.
+std::optional<std::string> HeaderOf(ElementType element_type, const Shape& shape) {
+  const auto* type =
+      std::ranges::find(kTypes, element_type, &std::pair<std::string_view, ElementType>::second);
+  if (type == std::end(kTypes)) return std::nullopt;
+
+  std::string extents;
+  for (const std::int64_t extent : shape) extents += fmt::format("{}, ", extent);
+  std::string dict = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
+                                 type->first.ends_with('1') ? '|' : '<', type->first, extents);
+  constexpr std::size_t kAlignment = 64;
+  const std::size_t preamble_size = kMagic.size() + 4;
+  dict.append(kAlignment - 1 - (preamble_size + dict.size()) % kAlignment, ' ').push_back('\n');
+  const std::string version_and_length = {1, 0, static_cast<char>(dict.size() % 256),
+                                          static_cast<char>(dict.size() / 256)};
+  return std::string(kMagic) + version_and_length + dict;
+}
+
 }  // namespace
 
 bool IsNpy(std::string_view contents) { return contents.starts_with(kMagic); }
 
-Blob::Ptr DecodeNpy(std::string_view contents) {
+Blob::Ptr DecodeNpy(std::string_view contents, const std::shared_ptr<Mapping>& mapping) {
   const Header header = ParseHeader(TakeDict(contents));
   const std::uint64_t bytes = ByteSize(header.type, ElementCount(header.shape));
   if (contents.size() < bytes) {
@@ -109,6 +128,10 @@ Blob::Ptr DecodeNpy(std::string_view contents) {
         "it is truncated: the shape {} needs {} bytes, but {} are there. Copy it again.",
         ToString(header.shape), bytes, contents.size()));
   }
+  const bool is_aligned =
+      reinterpret_cast<std::uintptr_t>(contents.data()) % ByteSize(header.type) == 0;
+  if (mapping && is_aligned && !header.fortran_order && !header.big_endian)
+    return Blob::Wrap(header.type, header.shape, const_cast<char*>(contents.data()), mapping);
   Blob::Ptr blob = Blob::Create(header.type, header.shape);
   if (header.fortran_order) {
     CopyFromFortranOrder(contents, *blob);
@@ -124,20 +147,19 @@ Blob::Ptr DecodeNpy(std::string_view contents) {
 }
 
 void WriteNpy(const std::string& path, const Blob::Ptr& blob) {
-  const auto* type = std::ranges::find(kTypes, blob->element_type(),
-                                       &std::pair<std::string_view, ElementType>::second);
-  if (type == std::end(kTypes)) return WriteNpy(path, Convert(blob, ElementType::f32));
+  const std::optional<std::string> header = HeaderOf(blob->element_type(), blob->shape());
+  if (!header) return WriteNpy(path, Convert(blob, ElementType::f32));
+  WriteFile(path, {*header, {blob->data<char>(), blob->byteSize()}});
+}
 
-  std::string extents;
-  for (const std::int64_t extent : blob->shape()) extents += fmt::format("{}, ", extent);
-  std::string dict = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
-                                 type->first.ends_with('1') ? '|' : '<', type->first, extents);
-  constexpr std::size_t kAlignment = 64;
-  const std::size_t preamble_size = kMagic.size() + 4;
-  dict.append(kAlignment - 1 - (preamble_size + dict.size()) % kAlignment, ' ').push_back('\n');
-  const std::string version_and_length = {1, 0, static_cast<char>(dict.size() % 256),
-                                          static_cast<char>(dict.size() / 256)};
-  WriteFile(path, {kMagic, version_and_length, dict, {blob->data<char>(), blob->byteSize()}});
+MappedNpy CreateNpy(const std::string& folder, ElementType type, const Shape& shape) {
+  const std::optional<std::string> header = HeaderOf(type, shape);
+  if (!header) return {};
+  const std::shared_ptr<Mapping> file =
+      Mapping::Create(folder, header->size() + ByteSize(type, ElementCount(shape)));
+  if (!file) return {};
+  char* data = std::ranges::copy(*header, file->bytes().data()).out;
+  return {file, Blob::Wrap(type, shape, data, file)};
 }
 
 }  // namespace tonnage::cli

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "report/markup.hpp"
 #include "report/report.hpp"
 #include "report/verdict.hpp"
 #include "terminal.hpp"
@@ -12,16 +13,6 @@ namespace tonnage::cli {
 std::string_view EmbeddedFile(std::string_view name);
 
 namespace {
-
-/// Every string from a model passes through here.
-std::string Text(std::string_view raw) {
-  std::string text;
-  for (const char c : Printable(raw)) {
-    const bool markup = std::string_view("&<>\"'").find(c) != std::string_view::npos;
-    text += markup ? fmt::format("&#{};", static_cast<int>(c)) : std::string(1, c);
-  }
-  return text;
-}
 
 /// As much of a name's end as fits in half a chart.
 std::string Tail(const std::string& name) {
@@ -258,9 +249,19 @@ std::string Timeline(const Report& report) {
 
 }  // namespace
 
+std::string Text(std::string_view raw) {
+  std::string text;
+  for (const char c : Printable(raw)) {
+    const bool markup = std::string_view("&<>\"'").find(c) != std::string_view::npos;
+    text += markup ? fmt::format("&#{};", static_cast<int>(c)) : std::string(1, c);
+  }
+  return text;
+}
+
 std::string ToHtml(const Report& report) {
   std::string body = Heading(report) + Budgets(report) + Owners(report) + Residency(report);
-  for (const MemoryEstimate& network : report.networks) body += Arena(network);
+  for (const MemoryEstimate& network : report.networks)
+    body += TilesSection(network) + Arena(network);
   return fmt::format(R"(<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

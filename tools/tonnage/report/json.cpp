@@ -81,6 +81,18 @@ Json DescribeOwner(const MemoryEstimate& owner, bool estimated) {
   return json;
 }
 
+Json DescribeRegion(const TiledRegion& region) {
+  Json axes = Json::array();
+  for (const auto& [axis, tiles, step, halo] : region.axes)
+    axes.push_back({{"axis", axis}, {"tiles", tiles}, {"step", step}, {"halo", halo}});
+  return {{"first_layer", region.first_layer},
+          {"last_layer", region.last_layer},
+          {"shape", region.shape},
+          {"axes", std::move(axes)},
+          {"tiles", region.tiles},
+          {"ending", region.ending}};
+}
+
 Json DescribePlan(const MemoryPlan& plan, bool with_layers) {
   Json json = {{"precision", plan.precision},
                {"streams", plan.streams},
@@ -90,9 +102,13 @@ Json DescribePlan(const MemoryPlan& plan, bool with_layers) {
                {"arena_lower_bound", plan.arena_lower_bound},
                {"partitions", plan.partitions},
                {"partition_rows", plan.partition_rows},
+               {"tiles", plan.tiles},
+               {"regions", Json::array()},
+               {"between_regions_bytes", plan.between_regions_bytes},
                {"streamed_weight_bytes", plan.streamed_weight_bytes},
                {"adaptations", plan.adaptations},
                {"warnings", plan.warnings}};
+  for (const TiledRegion& region : plan.regions) json["regions"].push_back(DescribeRegion(region));
   if (!with_layers) return json;
   Json& layers = json["layers"] = Json::array();
   for (const LayerMemory& layer : plan.layers) {

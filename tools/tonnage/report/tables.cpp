@@ -16,8 +16,9 @@ namespace {
 std::string Glimpse(const Blob& blob) {
   constexpr std::size_t kShown = 3;
   const bool is_float = IsFloat(blob.element_type());
-  const bool scores =
-      is_float && blob.size() > kShown && std::ranges::count(blob.shape(), blob.size()) == 1;
+  constexpr std::size_t kMostScores = 1 << 22;
+  const bool scores = is_float && blob.size() > kShown && blob.size() <= kMostScores &&
+                      std::ranges::count(blob.shape(), blob.size()) == 1;
   std::vector<std::size_t> order(scores ? blob.size() : std::min(blob.size(), 2 * kShown));
   std::iota(order.begin(), order.end(), 0);
   if (scores) {
