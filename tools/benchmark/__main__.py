@@ -17,11 +17,21 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from . import decoding, lengths, models, peers, processes, python_calls, report, torch_decoder
+from . import (
+    decoding,
+    lengths,
+    models,
+    peers,
+    processes,
+    python_calls,
+    report,
+    tiles,
+    torch_decoder,
+)
 from .cases import NETWORKS, PRODUCT_ROWS, PRODUCTS, UNTUNED_NETWORKS, Case
 from .command import BenchmarkError, Tonnage
 
-EXTRAS = ["products", "families", "start", "adapt", "numpy", "decoding", "lengths"]
+EXTRAS = ["products", "families", "start", "adapt", "tiles", "numpy", "decoding", "lengths"]
 # What f16 runs on without chains, without Hopper's instructions, and without any tensor cores.
 FAMILIES = {
     "unchained": "ENABLE_CHAINS=NO",
@@ -115,12 +125,22 @@ class Benchmark:
         if "decoding" in self.extras:
             rows = results.setdefault("decoding", [])
             (self.time_generated_decoders if self.on_gpu else self.time_exported_decoders)(rows)
+        if "tiles" in self.extras:
+            self.time_tiles(results.setdefault("tiles", []))
         if "lengths" in self.extras:
             note("Timing BERT at new lengths")
             path = self.root / "bert_base_of_any_length.onnx"
             processes.run_each(models.export, [("bert_base", path, ("batch", "length"))], 1)
             job = (path, self.precision, self.tonnage)
             (results["lengths"],) = processes.run_each(lengths.time_new_lengths, [job], 1)
+
+    def time_tiles(self, rows: list[dict[str, Any]]) -> None:
+        for index, name in enumerate(tiles.NETWORKS):
+            note(f"Timing the tiles of {name}")
+            path = self.root / f"tiled_{index}.onnx"
+            processes.run_each(tiles.export, [(name, path)], 1)
+            job = (name, path, self.precision, self.tonnage)
+            rows += processes.run_each(tiles.time_tiles, [job], 1)
 
     def time_generated_decoders(self, rows: list[dict[str, Any]]) -> None:
         note("Writing the decoders")
@@ -228,7 +248,7 @@ def main() -> int:
             status = 1
         except KeyboardInterrupt:
             status = 130
-    if any(results.get(part) for part in ("rows", "decoding", "lengths")):
+    if any(results.get(part) for part in ("rows", "adapt", "tiles", "decoding", "lengths")):
         if options.json:
             options.json.write_text(json.dumps(results, indent=1))
         report.print_results(results)

@@ -87,6 +87,20 @@ def _adaptation(row: Row) -> dict[str, str]:
     }
 
 
+def _tiles(row: Row) -> dict[str, str]:
+    return {
+        "Network": row["network"],
+        "Input": " × ".join(map(str, row["shape"][2:])),
+        "Type": row["precision"],
+        "Whole MiB": f"{row['whole_bytes'] / MIB:.0f}",
+        "Tiled MiB": f"{row['bytes'] / MIB:.0f}",
+        "Whole ms": f"{row['whole_ms']:.1f}",
+        "Tiled ms": f"{row['ms']:.1f}",
+        "× whole": f"{row['ms'] / row['whole_ms']:.2f}",
+        "What ADAPT did": "; ".join(row["adaptations"]),
+    }
+
+
 def _numpy(row: Row) -> dict[str, str]:
     def beside_pinned(key: str) -> str:
         return f"{row[key]:.2f} ({row[key] / row['pinned_ms']:.2f} ×)"
@@ -147,6 +161,7 @@ def print_results(results: Row) -> None:
     products = [_product(row) for row in results["rows"] if row["network"] in PRODUCTS]
     _print_table("f16 matrix product, TFLOP/s", products)
     _print_table("Within a memory budget", [_adaptation(row) for row in results["adapt"]])
+    _print_table("In tiles", [_tiles(row) for row in results.get("tiles", [])])
     _print_table("From NumPy arrays", [_numpy(row) for row in results.get("numpy", [])])
     decoders = [_decoder(row, ceilings) for row in results.get("decoding", [])]
     _print_table("One token, with its logits on the host", decoders)
