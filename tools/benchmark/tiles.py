@@ -79,7 +79,7 @@ NETWORKS: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
     "U-Net": (lambda: UNet(2, 3, [16, 32, 64, 128]), (1, 3, 2160, 3840)),
     "Super-resolution": (SuperResolution, (1, 3, 1080, 1920)),
     "U-Net with GroupNorm": (lambda: UNet(2, 3, [16, 32, 64, 128], 8), (1, 3, 2160, 3840)),
-    "3-D U-Net": (lambda: UNet(3, 1, [8, 16, 32]), (1, 1, 256, 256, 256)),
+    "3-D U-Net": (lambda: UNet(3, 1, [16, 32, 64]), (1, 1, 256, 256, 256)),
 }
 
 
