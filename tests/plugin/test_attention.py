@@ -339,3 +339,20 @@ def test_tokens_past_the_table_of_angles_are_refused(runner):
     model.graph.initializer[0].CopyFrom(numpy_helper.from_array(np.int32(301), "in6"))
     with pytest.raises(Invalid, match="angles for only 300 positions"):
         runner.run(model.SerializeToString(), inputs.values())
+
+
+@pytest.mark.slow
+def test_every_number_of_queries_keeps_to_a_bounded_estimate(ov, device, tmp_path):
+    k, v = normal(1, 2, 500, 64, seed=1), normal(1, 2, 500, 64, seed=2)
+    onnx.save(one_op("Attention", normal(1, 4, 1, 64), k, v, opset=23)[0], tmp_path / "m.onnx")
+    core, config = ov.Core(), {"INFERENCE_PRECISION_HINT": "f32"}
+    model = core.read_model(tmp_path / "m.onnx")
+    model.reshape({"in0": ov.PartialShape("1,4,1..300,64")})
+    estimate = core.estimate_memory(model, device, config)
+    compiled = core.compile_model(model, device, config)
+    request = compiled.create_infer_request()
+    for queries in 8, 1, 9, 2, 300:
+        q = normal(1, 4, queries, 64)
+        wanted = attend(q[0], k[0], v[0], 0, causal=False)
+        np.testing.assert_allclose(request.infer([q, k, v])[0][0], wanted, atol=1e-5)
+    assert compiled.get_memory().peak_bytes == estimate.peak_bytes

@@ -24,7 +24,8 @@ void AddCache(Lowering& lowering, const Attention& op, AttentionProblem& problem
   if (op.has_source_rows) problem.source_rows = lowering.Input(op.PositionOf(kSourceRows));
   problem.k = lowering.Input(op.PositionOf(kKeyCache));
   problem.v = lowering.Input(op.PositionOf(kValueCache));
-  if (op.cache == Attention::Cache::kInPlace) return;
+  problem.is_in_place = op.cache == Attention::Cache::kInPlace;
+  if (problem.is_in_place) return;
   const std::array present = {lowering.Output(1), lowering.Output(2)};
   CarryOver(lowering, {problem.k, problem.v}, present);
   problem.k = present[0];

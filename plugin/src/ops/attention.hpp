@@ -35,6 +35,7 @@ struct AttentionProblem {
   std::optional<Tensor> starts;       ///< [batch]
   std::optional<Tensor> source_rows;  ///< dense
   std::optional<NewEntries> entries;
+  bool is_in_place = false;  ///< see ops::Attention::Cache
 };
 
 using AttentionImplementation = Implementation<AttentionProblem>;

@@ -51,19 +51,26 @@ struct Splitting {
   Tensor parts, counters;
 };
 
+/// Its memory never falls as the batch or the keys grow, so that the largest shape bounds it.
 Splitting SplittingOf(Lowering& lowering, const AttentionProblem& problem, const Sharing& sharing,
                       bool counts) {
-  const std::int64_t groups = UnsplitGroups(problem, sharing.heads);
   const std::int64_t by_keys =
       std::min(CeilDiv(problem.KeysSeen(), sharing.split_keys), kMostSplits);
-  const std::int64_t splits = std::min(sharing.splits, by_keys);
-  // This size never falls as the shapes grow, so the largest shape bounds it.
-  const std::int64_t most_groups = std::min(groups * by_keys, 2 * sharing.filling_groups);
-  const std::int64_t floats =
-      by_keys > 1 ? most_groups * sharing.heads * (problem.v.shape[3] + 2) : 1;
-  return {splits, lowering.Workspace(ElementType::f32, {floats}),
-          counts && splits > 1 ? Counters(sharing.filling_groups)
-                               : lowering.Workspace(ElementType::u32, {1})};
+  // An estimate for bounded shapes plans one query and the most, but not the numbers between.
+  const bool is_planned =
+      problem.q.shape[2] == 1 || problem.is_in_place || !lowering.options().dynamic;
+  Splitting splitting = {1, problem.out, problem.out};  // stand-ins
+  splitting.parts.type = ElementType::f32;
+  splitting.counters.type = ElementType::u32;
+  if (by_keys == 1 || !is_planned) return splitting;
+
+  splitting.splits = std::min(sharing.splits, by_keys);
+  const std::int64_t most_groups =
+      std::min(UnsplitGroups(problem, sharing.heads) * by_keys, 2 * sharing.filling_groups);
+  splitting.parts = lowering.Workspace(ElementType::f32,
+                                       {most_groups * sharing.heads * (problem.v.shape[3] + 2)});
+  if (counts) splitting.counters = Counters(sharing.filling_groups);
+  return splitting;
 }
 
 /// For DECODE_PARAMETERS, in attention_splits.cl.
