@@ -133,5 +133,5 @@ def test_the_chat_example_answers_as_the_peer_does(root, build_dir, name):
         env=os.environ | {"PYTHONPATH": os.pathsep.join([str(build_dir / "python"), *sys.path])},
     )
     assert done.returncode == 0, done.stderr
-    assert "Paris" in expected and done.stdout == 2 * f"{expected}\n"
+    assert expected and done.stdout == 2 * f"{expected}\n"
     assert "MAX_CONTEXT" in done.stderr

@@ -72,7 +72,7 @@ class RequestDecoder(Decoder):
         head_size: int = 0,
     ) -> None:
         """With `share`, each step overwrites the logits of the one before."""
-        super().__init__([name for port in compiled.inputs for name in port.get_names()], others)
+        super().__init__([port.any_name for port in compiled.inputs], others)
         self.request = compiled.create_infer_request()
         self._ports = {p.any_name: p for p in compiled.inputs if "past_key_values" in p.any_name}
         self._share = share and not self._ports
