@@ -16,6 +16,7 @@ struct Load {
   std::int64_t head_size;
   std::int64_t keys;
   const runtime::DeviceInfo* device;
+  bool is_plain;  ///< positions, a cache and a cap each take a few registers
 };
 
 struct Kernel {
@@ -79,7 +80,8 @@ TileDemand TiledResources(const Sizes& sizes, const Load& load) {
   demand.local_memory = TiledLocalMemory(sizes, load.head_size, TiledSpan(sizes, load));
   demand.resident = 4;
   // Eight work-items share a query's sums, and its products and scores for a tile of keys.
-  demand.held_floats = item_queries * (RoundUp(load.head_size, 32) + 2 * kTiledKeys) / 8;
+  demand.held_floats =
+      item_queries * (RoundUp(load.head_size, 32) + 2 * kTiledKeys) / 8 + (load.is_plain ? 0 : 8);
   if (tile_queries % item_queries != 0 || item_queries > 8) {
     demand.broken_rule = "item_queries must be at most 8, and divide tile_queries";
   }
@@ -110,7 +112,7 @@ Shape NominalExtents(const Lowering& lowering, const AttentionProblem& problem) 
 Load LoadOf(const Lowering& lowering, const AttentionProblem& problem) {
   const bool dynamic = lowering.options().dynamic;
   return {problem.q.shape[3], dynamic ? NominalExtents(lowering, problem)[3] : problem.KeysSeen(),
-          &lowering.device()};
+          &lowering.device(), !problem.IsLimited() && !problem.starts && problem.softcap == 0};
 }
 
 TileChoice::Demand DemandOf(const Kernel& kernel, const Lowering& lowering,
