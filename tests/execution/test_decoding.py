@@ -327,6 +327,54 @@ def test_the_longest_context_that_fits(ov, device, read):
     assert longest(read(onnx_decoder()), 700_000) == POSITIONS
 
 
+def test_without_a_context_a_prompt_runs_in_chunks(ov, device, load, stateful):
+    config = {"MAX_CONTEXT": "NONE", "PREFILL_CHUNK": 4}
+    peer, inputs = Peer(onnx_decoder()), {"ids": tokens(10), "mask": ones(10)}
+    network = load(onnx_decoder(), **config)
+    outputs = network(inputs | {"past_k": peer.pasts[0], "past_v": peer.pasts[1]})
+    expected = peer(**inputs)
+    assert_close(outputs["logits"], expected)
+    assert_close(outputs["present_k"], peer.pasts[0])
+    assert (
+        network.get_memory().breakdown["io"] < outputs["logits"].nbytes + 4 * peer.pasts[0].nbytes
+    )
+
+    request = ov.Core().compile_model(stateful, device, CONFIG | config).create_infer_request()
+    others = {"beams": np.int32([0]), "memory": MEMORY}
+    assert_close(request.infer(inputs | others)["logits"], with_memory(expected))
+    inputs = {"ids": tokens(6), "mask": ones(16)}
+    request.set_tensor("logits", ov.Tensor(np.zeros((1, 1, VOCABULARY), np.float32)))
+    with pytest.raises(ov.InvalidArgument, match="'logits' is f32"):
+        request.infer(inputs | others)
+    request.set_tensor("logits", ov.Tensor(np.zeros((1, 6, VOCABULARY), np.float32)))
+    assert_close(request.infer(inputs | others)["logits"], with_memory(peer(**inputs)))
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"RESIDENCY": "ON_DEMAND", "NUM_STREAMS": 2},
+        {"OVER_BUDGET": "ADAPT"},
+        {"MAX_ALLOCATION": 2 * POSITIONS * WIDTH * 2},
+        slow({"ENABLE_FUSION": "NO"}),
+    ],
+    ids=str,
+)
+def test_a_cache_works_with_the_other_keys(ov, device, read, load, config):
+    model = onnx_decoder()
+    config = config | {"PREFILL_CHUNK": 2, "MAX_CONTEXT": 48}
+    if "OVER_BUDGET" in config:
+        whole = ov.Core().estimate_memory(read(model), device, CONFIG | config)
+        config["MEMORY_BUDGET"] = whole.device_bytes - 1024
+    network = load(model, **config)
+    request, peer = network.create_infer_request(), Peer(model)
+    follow(request, peer, [5, 1])
+    network.evict() if "RESIDENCY" in config else network.release_memory()
+    inputs = {"ids": tokens(3), "mask": ones(9)}
+    assert_close(request.infer(inputs)["logits"], peer(**inputs))
+    assert bool(network.get_memory_plan().streamed_weight_bytes) == ("OVER_BUDGET" in config)
+
+
 def test_without_a_context_an_estimate_counts_the_state_at_the_masks_bound(ov, device, stateful):
     stateful.reshape({"ids": "1,1..8", "mask": "1,1..48", "beams": "1"})
     config = {"INFERENCE_PRECISION_HINT": "f32"}

@@ -1,5 +1,6 @@
 #include "execution/decoding.hpp"
 
+#include "execution/chunks.hpp"
 #include "execution/inference.hpp"
 #include "execution/prompt.hpp"
 #include "graph/ports.hpp"
@@ -65,19 +66,17 @@ std::vector<ProfileInfo> Decoding::Infer(const std::atomic<bool>& cancelled,
   StepGuard guard(step_);
   step_.inputs[decoder_.SourceRowsInput()].given =
       source_rows ? source_rows : Blob::Create(ElementType::i32, {0, decoder_.capacity});
+  JoinedOutputs outputs(decoder_.token_axes, lengths.tokens);
   std::vector<ProfileInfo> profile;
   std::int64_t first = 0;
   for (std::size_t i = 0; i < chunks.size(); first += chunks[i++]) {
     InterruptionScope::Poll();
     prompt.Feed(step_, first, chunks[i]);
-    for (ProfileInfo& entry : RunInference(network_, step_, cancelled, {})) {
-      entry.execution_index = static_cast<unsigned>(profile.size());
-      profile.push_back(std::move(entry));
-    }
-    prompt.Collect(step_, first, chunks[i]);
+    Append(RunInference(network_, step_, cancelled, {}), profile);
+    outputs.Collect(step_, first, chunks[i]);
     if (progress && chunks.size() > 1) progress(first + chunks[i], lengths.tokens);
   }
-  prompt.Publish();
+  outputs.Publish(ports_);
   guard.KeepVariables();
   cache_.Commit(lengths.batch, lengths.Total(), source_rows);
   return profile;

@@ -3,39 +3,22 @@
 #include <fmt/core.h>
 
 #include "execution/blob_slices.hpp"
+#include "execution/chunks.hpp"
 #include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
 
 Prompt::Prompt(const Decoder& decoder, RequestTensors& ports, std::int64_t past)
-    : decoder_(decoder), ports_(ports), outputs_(ports.outputs.size()) {
-  for (std::size_t i = 0; i < ports.inputs.size(); ++i)
-    inputs_.push_back(ports.GetBlob(Direction::kInput, i));
-  lengths_ = {CommonExtent(Role::kBatch, decoder.roles.batch.min),
-              CommonExtent(Role::kTokens, decoder.roles.tokens.min), past};
+    : decoder_(decoder), ports_(ports), inputs_(InputsOf(ports)) {
+  const InputRoles& roles = decoder.roles;
+  lengths_ = {CommonExtent(roles, ports, Role::kBatch, roles.batch.min),
+              CommonExtent(roles, ports, Role::kTokens, roles.tokens.min), past};
   CheckLengths();
   if (decoder.SkipsPadding()) ReadPadding();
 }
 
 const Blob* Prompt::beams() const {
   return decoder_.open.beam_input < 0 ? nullptr : inputs_[decoder_.open.beam_input].get();
-}
-
-std::int64_t Prompt::CommonExtent(Role role, std::int64_t otherwise) const {
-  int first = -1;
-  for (int input = 0; input < std::ssize(inputs_); ++input) {
-    const int axis = decoder_.roles.AxisOf(input, role);
-    if (axis < 0) continue;
-    const std::int64_t extent = inputs_[input]->shape()[axis];
-    if (first >= 0 && extent != otherwise) {
-      throw InvalidArgument(fmt::format("The input '{}' has {} {}, but '{}' has {}", NameOf(input),
-                                        extent, role == Role::kBatch ? "rows" : "tokens",
-                                        NameOf(first), otherwise));
-    }
-    first = input;
-    otherwise = extent;
-  }
-  return otherwise;
 }
 
 void Prompt::CheckLengths() const {
@@ -100,50 +83,8 @@ void Prompt::Feed(RequestTensors& step, std::int64_t first, std::int64_t count) 
     step.inputs[input].given = std::move(part);
   }
   step.inputs[decoder_.LengthsInput()].given = LengthsBefore(first);
-  for (std::size_t i = 0; i < outputs_.size(); ++i)
+  for (std::size_t i = 0; i < step.outputs.size(); ++i)
     step.outputs[i].given = count == lengths_.tokens ? ports_.outputs[i].given : nullptr;
-}
-
-Blob::Ptr Prompt::Target(int output, const Blob& part) const {
-  Shape shape = part.shape();
-  if (decoder_.token_axes[output] >= 0) shape[decoder_.token_axes[output]] = lengths_.tokens;
-  const Blob::Ptr& given = ports_.outputs[output].given;
-  if (given && (given->shape() != shape || given->element_type() != part.element_type())) {
-    throw InvalidArgument(fmt::format(
-        "The output '{}' is {} {} at these inputs, but its tensor has the shape {}. Set one that "
-        "fits, or none",
-        decoder_.open.model.outputs[output].name, ToString(part.element_type()), ToString(shape),
-        ToString(given->shape())));
-  }
-  // One that is given may be an input too, which later steps have yet to read.
-  return Blob::Create(part.element_type(), shape);
-}
-
-void Prompt::Collect(const RequestTensors& step, std::int64_t first, std::int64_t count) {
-  for (int i = 0; i < std::ssize(outputs_); ++i) {
-    const Blob::Ptr& part = step.outputs[i].blob();
-    if (count == lengths_.tokens) {
-      outputs_[i] = part;
-      continue;
-    }
-    if (!outputs_[i]) outputs_[i] = Target(i, *part);
-    if (const int axis = decoder_.token_axes[i]; axis >= 0) {
-      CopyAlong(axis, *part, 0, *outputs_[i], first, count);
-    } else if (part->size()) {
-      part->CopyTo(outputs_[i]->data());
-    }
-  }
-}
-
-void Prompt::Publish() {
-  for (std::size_t i = 0; i < outputs_.size(); ++i) {
-    RequestTensors::Port& port = ports_.outputs[i];
-    if (!port.given) {
-      port.own = outputs_[i];
-    } else if (port.given != outputs_[i] && port.given->size()) {
-      port.given->CopyFrom(outputs_[i]->data());
-    }
-  }
 }
 
 }  // namespace tonnage::plugin

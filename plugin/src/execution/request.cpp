@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/interruption.hpp"
+#include "execution/chunked_prefill.hpp"
 #include "execution/decoding.hpp"
 #include "execution/inference.hpp"
 #include "tonnage/error.hpp"
@@ -90,8 +91,9 @@ void Request::Begin() {
 
 void Request::Run() noexcept {
   try {
+    const auto infer = network_->plan().compiler.prefill() ? RunInChunks : RunInference;
     profile_ = decoding_ ? decoding_->Infer(cancelled_, progress_)
-                         : RunInference(*network_, tensors_, cancelled_, progress_);
+                         : infer(*network_, tensors_, cancelled_, progress_);
   } catch (const std::bad_alloc&) {
     error_ =
         std::make_exception_ptr(OutOfMemory("The host ran out of memory during the inference"));

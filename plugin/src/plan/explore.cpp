@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "graph/ports.hpp"
 #include "plan/decoding/explore_steps.hpp"
+#include "plan/decoding/prefill.hpp"
 #include "plan/envelope.hpp"
 #include "plan/survey.hpp"
 #include "tonnage/error.hpp"
@@ -192,7 +193,8 @@ class Explorer {
 
 StageTree Explore(const StageCompiler& compiler, const Settings& settings) {
   if (compiler.decoder()) return ExploreSteps(compiler, settings);
-  return ExploreModel(compiler, compiler.model(), settings);
+  const Prefill* prefill = compiler.prefill();
+  return ExploreModel(compiler, prefill ? prefill->model_of_a_chunk : compiler.model(), settings);
 }
 
 StageTree ExploreModel(const StageCompiler& compiler, const graph::Model& model,

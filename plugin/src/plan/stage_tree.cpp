@@ -7,8 +7,8 @@
 
 #include "base/disk_cache.hpp"
 #include "plan/decoding/last_logits.hpp"
+#include "plan/decoding/prefill.hpp"
 #include "plan/decoding/step_model.hpp"
-#include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -38,7 +38,7 @@ StageCompiler::StageCompiler(std::shared_ptr<const graph::Model> model, runtime:
     decoder_ = std::make_shared<const Decoder>(PlanDecoder(*model_, settings));
     model_ = std::make_shared<const graph::Model>(StepModel(decoder_));
   } else if (settings.prefill_chunk) {
-    throw InvalidArgument("PREFILL_CHUNK needs a cache that is kept in place: set MAX_CONTEXT too");
+    prefill_ = std::make_shared<const Prefill>(PlanPrefill(*model_, *settings.prefill_chunk));
   }
   if (!settings.dump_directory.empty())
     dump_ = std::make_shared<Dump>(settings.dump_directory, *model_);

@@ -41,6 +41,7 @@ struct StageNode {
 using StageNodePtr = std::shared_ptr<const StageNode>;
 
 struct Decoder;
+struct Prefill;
 
 /// Makes the nodes of one model's tree. Thread-safe, and pure but for DUMP_DIR.
 class StageCompiler {
@@ -74,14 +75,17 @@ class StageCompiler {
   /// What is compiled: the source, as LOGITS and MAX_CONTEXT change it.
   const graph::Model& model() const { return *model_; }
   const graph::Model& source() const { return *source_; }
-  /// Null without MAX_CONTEXT and PREFILL_CHUNK.
+  /// Null without MAX_CONTEXT.
   const Decoder* decoder() const { return decoder_.get(); }
+  /// Null with MAX_CONTEXT, or without PREFILL_CHUNK.
+  const Prefill* prefill() const { return prefill_.get(); }
   const std::shared_ptr<const graph::Model>& shared_model() const { return source_; }
   const runtime::DeviceInfo& device() const { return device_; }
 
  private:
   std::shared_ptr<const graph::Model> source_, model_;
   std::shared_ptr<const Decoder> decoder_;
+  std::shared_ptr<const Prefill> prefill_;
   runtime::DeviceInfo device_;
   CompileOptions options_;
   std::optional<ArenaBlocks> confinement_;

@@ -3,8 +3,11 @@
 // and must be the same for a token in either trace.
 #include "plan/decoding/chunking.hpp"
 
+#include <fmt/core.h>
+
 #include "plan/decoding/alike.hpp"
 #include "plan/decoding/masks.hpp"
+#include "tonnage/error.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -201,6 +204,18 @@ class ChunkProof {
 };
 
 }  // namespace
+
+void RefuseChunks(const std::optional<graph::Layer>& obstacle) {
+  if (!obstacle) throw InvalidArgument("PREFILL_CHUNK needs a dynamic number of tokens");
+  Unsupported error(
+      fmt::format("PREFILL_CHUNK could change the results: the layer '{}' ({}) may depend on "
+                  "later tokens, or "
+                  "on how many run at once. Leave that key out",
+                  obstacle->name, obstacle->type));
+  error.layer = obstacle->name;
+  error.layer_type = obstacle->type;
+  throw std::move(error);
+}
 
 Chunking FindChunking(const OpenModel& open, const InputRoles& roles,
                       const std::vector<MaskRule>& rules) {

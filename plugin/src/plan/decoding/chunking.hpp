@@ -16,4 +16,7 @@ struct Chunking {
 Chunking FindChunking(const OpenModel& open, const InputRoles& roles,
                       const std::vector<MaskRule>& rules);
 
+/// Throws for a PREFILL_CHUNK that this obstacle, or else a fixed number of tokens, rules out.
+[[noreturn]] void RefuseChunks(const std::optional<graph::Layer>& obstacle);
+
 }  // namespace tonnage::plugin

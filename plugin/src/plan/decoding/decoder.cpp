@@ -108,18 +108,6 @@ class DecoderPlanner {
     decoder_.width = std::max(decoder_.capacity, most + kLeastTracedPast);
   }
 
-  [[noreturn]] static void RefuseChunks(const std::optional<graph::Layer>& obstacle) {
-    if (!obstacle) throw InvalidArgument("PREFILL_CHUNK needs a dynamic number of tokens");
-    Unsupported error(
-        fmt::format("PREFILL_CHUNK could change the results: the layer '{}' ({}) may depend on "
-                    "later tokens, or "
-                    "on how many run at once. Leave that key out",
-                    obstacle->name, obstacle->type));
-    error.layer = obstacle->name;
-    error.layer_type = obstacle->type;
-    throw std::move(error);
-  }
-
   /// A model that cannot be planned once fails here, where nothing takes it for an invalid shape.
   void FindReadInputs() {
     decoder_.is_read.resize(open().InputCount());

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "plan/decoding/open_model.hpp"
+#include "plan/decoding/prefill.hpp"
 #include "plan/envelope.hpp"
 #include "tonnage/error.hpp"
 
@@ -72,7 +73,8 @@ std::optional<graph::TraceInputs> LastInference(const graph::Model& model,
 }  // namespace
 
 std::optional<NetworkPlan> AtFullContext(const NetworkPlan& plan) {
-  const graph::Model& model = plan.compiler.model();
+  const Prefill* prefill = plan.compiler.prefill();
+  const graph::Model& model = prefill ? prefill->model_of_a_chunk : plan.compiler.model();
   if (model.variables.empty() || plan.compiler.decoder() || plan.tree.unbounded.empty() ||
       !std::ranges::all_of(model.inputs, IsBounded))
     return std::nullopt;

@@ -228,10 +228,10 @@ class Opener {
       if (node.type.ends_with("Attention") || node.type.starts_with("Soft") || node.type == "If")
         RefuseCache({node.name, node.type}, "has no past keys that the model extends and returns");
     }
-    throw Unsupported(fmt::format(
-        "MAX_CONTEXT needs a decoder with a key-value cache, and no layer of '{}' extends a state "
-        "or an input. Load it without that key",
-        Printable(source_.name)));
+    throw Unsupported(
+        fmt::format("MAX_CONTEXT and PREFILL_CHUNK need a decoder with a key-value cache, and no "
+                    "layer of '{}' extends a state or an input. Load it without them",
+                    Printable(source_.name)));
   }
 
   const graph::Model& source_;
@@ -251,10 +251,10 @@ OpenModel OpenCaches(const graph::Model& source) {
 }
 
 void RefuseCache(const graph::Layer& layer, std::string_view why) {
-  Unsupported error(Printable(
-      fmt::format("MAX_CONTEXT does not recognise this model's cache: the layer '{}' ({}) {}. Load "
-                  "the model without that key",
-                  layer.name, layer.type, why)));
+  Unsupported error(
+      Printable(fmt::format("This model's cache is not recognised: the layer '{}' ({}) {}. Load "
+                            "the model without MAX_CONTEXT and PREFILL_CHUNK",
+                            layer.name, layer.type, why)));
   error.layer = layer.name;
   error.layer_type = layer.type;
   throw std::move(error);
