@@ -153,6 +153,12 @@ def test_a_mask_that_follows_from_positions_is_not_stored(ov, device, read):
     )
 
 
+def test_a_window_is_kept_in_a_very_long_context(load):
+    model = onnx_decoder(mask="window", positions="counted")
+    request = load(model, MAX_CONTEXT=100_000, PREFILL_CHUNK=2).create_infer_request()
+    follow(request, Peer(model), [9, 1])
+
+
 def test_nothing_is_planned_or_allocated_after_the_load(ov, device, read, tmp_path):
     model, core = onnx_decoder(), ov.Core()
     estimate = core.estimate_memory(read(model), device, CONFIG)
@@ -323,6 +329,10 @@ def test_the_longest_context_that_fits(ov, device, read):
 
     context = longest(model, 700_000)
     assert needs(context) <= 700_000 < needs(context + 1)
+    config = {"MAX_CONTEXT": 2 * context, "MEMORY_BUDGET": 700_000}
+    assert (
+        f"Use MAX_CONTEXT={context} or less" in core.estimate_memory(model, device, config).advice
+    )
     assert longest(model, 100) == 0
     assert longest(read(onnx_decoder()), 700_000) == POSITIONS
 

@@ -7,10 +7,10 @@
 #include "execution/blob_memory.hpp"
 #include "execution/devices.hpp"
 #include "execution/load.hpp"
-#include "execution/max_context.hpp"
 #include "execution/metrics.hpp"
 #include "memory/shared/shared_ledger.hpp"
 #include "plan/config.hpp"
+#include "plan/decoding/max_context.hpp"
 #include "stage/device_profile.hpp"
 #include "tonnage/error.hpp"
 #include "tuning/tuning.hpp"
@@ -62,6 +62,11 @@ std::vector<std::string> Capabilities(const runtime::DeviceInfo& device) {
   if (device.has_f64) capabilities.emplace_back("FP64");
   if (device.has_usm) capabilities.emplace_back("GPU_USM_MEMORY");
   return capabilities;
+}
+
+std::uint64_t LongestContext(const CNNNetwork& network, const runtime::DeviceInfo& device,
+                             Settings settings, const Room& room) {
+  return MaxContextSize(network.model(), device, std::move(settings), room);
 }
 
 class OpenClPlugin final : public IPlugin {
@@ -167,7 +172,7 @@ class OpenClPlugin final : public IPlugin {
       return Largest("MAX_BATCH_SIZE", MaxBatchSize, device, options);
     };
     metrics["MAX_CONTEXT_SIZE"] = [&] {
-      return Largest("MAX_CONTEXT_SIZE", MaxContextSize, device, options);
+      return Largest("MAX_CONTEXT_SIZE", LongestContext, device, options);
     };
     return Answer(std::move(metrics), key, "a device");
   }

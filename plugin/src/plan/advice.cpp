@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "plan/adapter.hpp"
+#include "plan/decoding/decoder.hpp"
+#include "plan/decoding/max_context.hpp"
 #include "plan/explore.hpp"
 #include "plan/tiler.hpp"
 #include "tonnage/error.hpp"
@@ -27,7 +29,7 @@ class Adviser {
     if (settings_.adapt) ExplainAdapt();
     AdviseOnTheLimit();
     AdviseFewerCopies();
-    AdviseSmallerInputs();
+    settings_.max_context ? AdviseShorterContext() : AdviseSmallerInputs();
     AdviseHalfPrecision();
     if (!settings_.adapt && CanAdapt(plan_, room_))
       advice_.emplace_back("Load with OVER_BUDGET=ADAPT, which finds a slower plan that fits");
@@ -117,6 +119,22 @@ class Adviser {
     if (inputs.empty() || (plan_.arrangement.tiling && plan_.arrangement.tiling->rows)) return;
     const Shape shape = ToShape(inputs.front().shape.value());
     if (!shape.empty() && shape.front() > 1) advice_.emplace_back("Use a smaller batch");
+  }
+
+  void AdviseShorterContext() {
+    if (!plan_.tree.unbounded.empty()) return;
+    const auto& model = plan_.compiler.shared_model();
+    if (const std::uint64_t context = MaxContextSize(model, plan_.device(), settings_, room_))
+      advice_.push_back(fmt::format("Use MAX_CONTEXT={} or less", context));
+    if (plan_.compiler.decoder()->chunks.size() < 2) return;
+    Settings lean = settings_;
+    lean.adapt = false;
+    lean.dump_directory.clear();
+    for (const std::int64_t chunk : {64, 8, 1}) {
+      lean.prefill_chunk = chunk;
+      if (room_.Fits(PlanNetwork(model, plan_.device(), lean, room_)))
+        return advice_.push_back(fmt::format("Use PREFILL_CHUNK={}", chunk));
+    }
   }
 
   void AdviseHalfPrecision() try {

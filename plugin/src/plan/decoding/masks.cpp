@@ -13,6 +13,17 @@ using graph::Constant;
 
 /// Added to a score, this much leaves it no weight. Some models mask with no more.
 constexpr double kHidden = -1e4;
+/// Of a longer mask, only the first keys are computed: those that any window would hide.
+constexpr std::int64_t kLongestWholeMask = 1 << 16;
+constexpr std::int64_t kFirstKeys = 256;
+
+Constant FirstKeys(const Constant& term) {
+  Shape shape = term.type().shape;
+  if (shape.empty() || shape.back() <= kLongestWholeMask) return term;
+  shape.back() = kFirstKeys;
+  return Constant::Apply(ops::Slice{Shape(shape.size()), Shape(shape.size(), 1), shape}, {term})
+      .value_or(term);
+}
 
 /// A term of a mask, as [batch, heads, queries, keys].
 class Scores {
@@ -49,7 +60,8 @@ class Probe {
     std::vector<bool> wanted(graph_.values.size());
     for (std::size_t use = 0; use < uses_.size(); ++use) {
       for (const ValueId term : uses_[use].mask_terms) wanted[term] = true;
-      if (const auto starts = StartsOf(use)) wanted[*starts] = true;
+      const auto starts = lengths.Total() > kLongestWholeMask ? std::nullopt : StartsOf(use);
+      if (starts) wanted[*starts] = true;
     }
     MarkAncestors(graph_, wanted);
     proved_ = EvaluateOnHost(graph_, inputs, wanted);
@@ -106,11 +118,12 @@ class Probe {
 template <class Holds>
 bool AllScores(const Probe& probe, const Scores& scores, const Holds& holds) {
   const Lengths& lengths = probe.lengths();
+  const std::int64_t keys = lengths.Total() > kLongestWholeMask ? kFirstKeys : lengths.Total();
   for (std::int64_t row = 0; row < lengths.batch; ++row) {
     for (std::int64_t query = 0; query < lengths.tokens; ++query) {
       const std::int64_t own = lengths.past + query;
       for (std::int64_t head = 0; head < scores.heads() && !probe.IsPadding(row, own); ++head) {
-        for (std::int64_t key = 0; key < lengths.Total(); ++key) {
+        for (std::int64_t key = 0; key < keys; ++key) {
           if (!holds(scores.At(row, head, query, key), key - own, probe.IsPadding(row, key)))
             return false;
         }
@@ -129,7 +142,8 @@ class MaskAnalysis {
       probes_.push_back(std::make_unique<Probe>(open, roles, Lengths{batch, tokens, past}, padded));
     };
     const std::int64_t rows = std::clamp<std::int64_t>(2, roles.batch.min, roles.batch.max);
-    add(roles.batch.min, 2, most_tokens, false);
+    add(roles.batch.min, 2, kLongestWholeMask, false);
+    if (most_tokens > kLongestWholeMask) add(roles.batch.min, 2, most_tokens, false);
     add(rows, 5, 19, true);
     add(rows, 1, std::min<std::int64_t>(most_tokens * 2 / 3, 5003), true);
     for (const auto& probe : probes_) {
@@ -173,7 +187,7 @@ class MaskAnalysis {
   bool InEveryProbe(std::size_t use, std::size_t term, bool presumes, const Holds& holds) const {
     return std::all_of(probes_.rbegin(), probes_.rend(), [&](const auto& probe) {
       const auto& contents = probe->Contents(probe->uses()[use].mask_terms[term], presumes);
-      return contents && AllScores(*probe, Scores(*contents), holds);
+      return contents && AllScores(*probe, Scores(FirstKeys(*contents)), holds);
     });
   }
 
@@ -229,6 +243,7 @@ class MaskAnalysis {
     for (const auto& probe : probes_) {
       const auto value = probe->StartsOf(use);
       if (!value) return false;
+      if (probe->lengths().Total() > kLongestWholeMask) continue;
       const auto& contents = probe->Contents(*value, false);
       const std::vector<std::int64_t> starts = contents ? contents->Ints() : Shape{-1};
       const Lengths& lengths = probe->lengths();
@@ -261,7 +276,8 @@ HostValues WithoutPadding(const InputRoles& roles, const graph::Graph& graph) {
   if (roles.padding_input < 0) return inputs;
   const ValueId padding = graph.inputs[roles.padding_input];
   const graph::TensorType& type = graph.values[padding].type;
-  inputs[padding] = Constant::FromInts(type, std::vector<std::int64_t>(type.Count(), 1));
+  const Constant one = Constant::FromInts({type.type, {1, 1}}, Shape{1});
+  inputs[padding] = Constant::Apply(ops::Expand{type.shape}, {one});
   return inputs;
 }
 

@@ -1,4 +1,4 @@
-#include "execution/max_context.hpp"
+#include "plan/decoding/max_context.hpp"
 
 #include <fmt/core.h>
 
@@ -39,12 +39,14 @@ std::int64_t NextContext(const std::vector<Trial>& trials, std::int64_t fitting,
 
 }  // namespace
 
-std::uint64_t MaxContextSize(const CNNNetwork& network, const runtime::DeviceInfo& device,
-                             Settings settings, const Room& room) {
+std::uint64_t MaxContextSize(const std::shared_ptr<const graph::Model>& model,
+                             const runtime::DeviceInfo& device, Settings settings,
+                             const Room& room) {
   settings.adapt = false;
+  settings.dump_directory.clear();
   const auto headroom = [&](std::int64_t context) -> std::optional<double> {
     settings.max_context = context;
-    const NetworkPlan plan = PlanNetwork(network.model(), device, settings, room);
+    const NetworkPlan plan = PlanNetwork(model, device, settings, room);
     if (plan.tree.is_cut_short) return std::nullopt;
     if (!plan.tree.unbounded.empty()) {
       throw InvalidArgument(
