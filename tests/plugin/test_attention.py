@@ -105,11 +105,7 @@ CACHED = {
 QUICK = {
     ("one token", "default", "f32"),
     ("one token", "portable", "f32"),
-    ("a few, with everything", "default", "f32"),
-    ("a few, with everything", "two launches", "f16"),
     ("a prompt, with everything", "default", "f32"),
-    ("a prompt, with everything", "portable", "f32"),
-    ("a prompt, with everything", "reference", "f32"),
     ("causal", "default", "f32"),
 }
 
@@ -189,7 +185,8 @@ def test_a_row_that_does_not_fit_its_cache_writes_nothing(runner, tokens, form):
     check(runner, (model, inputs), expected, **form)
 
 
-@pytest.mark.parametrize("tokens", [1, slow(20)])
+@pytest.mark.slow
+@pytest.mark.parametrize("tokens", [1, 20])
 def test_a_key_that_overflows_the_cache_is_an_error(ov, device, tmp_path, tokens):
     (model, inputs), _ = cached(tokens, [5], heads=(3, 1), pairs=16, dtype=np.float16)
     # Rotation takes this key past 65504. The queries are zeros, so no score shows it.
@@ -304,6 +301,7 @@ def test_only_a_causal_mask_is_dropped(runner, cli, tmp_path, seen, is_dropped):
     check(runner, case)
 
 
+@pytest.mark.slow
 def test_a_mask_of_positions_is_never_computed(runner, kernels_of):
     g = Graph((2, 4, 40, 64))
     # Expanded, so that it is too large to fold.
