@@ -24,12 +24,11 @@ SETTINGS = [
     *("f32", "f16", "bf16", "f32 TUNING=cpu.width=8", "f32 TUNING=cpu.width=4"),
     *("f32 FORCE_KERNELS=portable", "f16 FORCE_KERNELS=portable"),
 ]
-QUICK = {("f32", F16), ("f32", NNCF_4), ("f32 FORCE_KERNELS=portable", BLOCKS_OF_32)}
-EVERY_WAY = pytest.mark.parametrize(
-    ("setting", "coding"),
-    [(s, c) if (s, c) in QUICK else slow(s, c) for s in SETTINGS for c in CODINGS],
-    ids=str,
-)
+
+
+def every_way(*quick):
+    ways = [(s, c) if (s, c) in quick else slow(s, c) for s in SETTINGS for c in CODINGS]
+    return pytest.mark.parametrize(("setting", "coding"), ways, ids=str)
 
 
 @pytest.fixture(scope="session")
@@ -62,7 +61,7 @@ def check_with(runner, layers, outputs, setting):
     )
 
 
-@EVERY_WAY
+@every_way(("f32", NNCF_4))
 def test_awkward_shapes(runner, setting, coding):
     layers = Layers()
     k = 3 * 192 if coding.run else 333
@@ -70,7 +69,7 @@ def test_awkward_shapes(runner, setting, coding):
     check_with(runner, layers, outputs, setting)
 
 
-@EVERY_WAY
+@every_way(("f32", F16), ("f32 FORCE_KERNELS=portable", BLOCKS_OF_32))
 def test_a_decoder_with_a_tied_table(runner, setting, coding):
     layers = Layers()
     table = layers.table(coding, 131, 192)
@@ -99,7 +98,7 @@ def kernels_in(estimate):
 
 
 @pytest.mark.parametrize("precision", ["f32", "f16"])
-@pytest.mark.parametrize("coding", [F16, NNCF_4, NNCF_8, BLOCKS_OF_32], ids=str)
+@pytest.mark.parametrize("coding", [F16, NNCF_4, slow(NNCF_8), slow(BLOCKS_OF_32)], ids=str)
 def test_a_table_is_held_once_for_lookups_and_all_numbers_of_rows(
     planned, target, coding, precision
 ):
@@ -197,3 +196,28 @@ def test_a_slice_of_the_last_rows_moves_ahead_of_what_feeds_only_it(runner, plan
     assert planned(layers.case(last)[0]).breakdown["activations"] < 300 * 131
     # What another reader needs whole stays whole.
     assert planned(layers.case(last, state)[0]).breakdown["activations"] > 300 * 384
+
+
+@pytest.mark.parametrize("coding", [F16, slow(NNCF_4)], ids=str)
+def test_one_product_whose_halves_gate_each_other_needs_no_map(runner, planned, coding):
+    layers = Layers()
+    both = layers.linear(layers.norm(layers.rows(1, 192)), coding, 256, bias=coding == NNCF_4)
+    gate, up = (
+        layers.op("Slice", [both, *(layers.constant([i]) for i in (first, first + 128, 1))], half)
+        for first, half in zip((0, 128), np.split(both.value, 2, -1), strict=True)
+    )
+    gated = layers.multiply(layers.silu(gate), up)
+    [kernel] = kernels_in(planned(layers.case(gated)[0], INFERENCE_PRECISION_HINT="f32"))
+    assert "row_gemm" in kernel
+    check_with(runner, layers, [gated], "f32")
+
+
+def test_an_f16_model_that_widens_around_its_norm_joins_it_too(planned, h100):
+    layers = Layers()
+    weights = [layers.constant(normal(256, 256).astype(np.float16) / 16) for _ in range(2)]
+    state = layers.product(layers.input(np.zeros((1, 256), np.float16)), weights[0])
+    normed = layers.op(
+        "MeanVarianceNormalization", [layers.cast(state, "f4")], state.value, axes=[1]
+    )
+    case, _ = layers.case(layers.product(layers.cast(normed, "f2"), weights[1]))
+    assert kernels_in(planned(case, h100)) == ["row_gemm_mma"] * 2

@@ -46,7 +46,7 @@ void LowerMatMul(Lowering& lowering, const graph::ops::MatMul& op) {
   problem.out = lowering.Allocate(lowering.ProductType(), {problem.batch, problem.m, problem.n});
   problem.epilogue = EpilogueOf(lowering, problem.out, order);
   if (ReadsMatrix(lowering)) {
-    LowerMatrixProduct(lowering, MatrixProductOf(lowering, problem, {lowering.node().op}));
+    LowerMatrixProduct(lowering, problem);
   } else if (HasFastKernels(lowering) && problem.k > 0) {
     LowerGemm(lowering, problem);
   } else {

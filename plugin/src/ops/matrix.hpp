@@ -59,11 +59,11 @@ struct MatrixProduct {
 /// Whether the MatMul being lowered has a matrix.
 bool ReadsMatrix(const Lowering& lowering);
 
-/// `problem` has all but the weights and the precision. `part` says which inputs the weights are.
-MatrixProduct MatrixProductOf(Lowering& lowering, GemmProblem problem,
-                              const JoinedProduct::Part& part);
+/// Lowers such a MatMul. `problem` has all but the weights and the precision.
+void LowerMatrixProduct(Lowering& lowering, const GemmProblem& problem);
 
-void LowerMatrixProduct(Lowering& lowering, const MatrixProduct& product);
+/// With more rows, floats go to the implementations of GemmProblem, unless a CPU must widen them.
+inline constexpr std::int64_t kMostRowsOnFloats = 8;
 
 /// One for each layout. They give false, having launched nothing, where the rows are too many.
 bool LaunchOnCpu(Lowering& lowering, const MatrixProduct& product);

@@ -54,6 +54,33 @@ void LowerInPanels(Lowering& lowering, const MatrixProduct& product) {
   }
 }
 
+GemmProblem WithWeights(Lowering& lowering, GemmProblem problem, const JoinedProduct::Part& part) {
+  const graph::Constant& weights = lowering.View(part.first_input).constant.value();
+  problem.w = Tensor::Of(RowsOfWeights(weights, lowering.options().precision))
+                  .Reshaped({1, problem.n, problem.k})
+                  .value();
+  ChoosePrecision(lowering, problem);
+  return problem;
+}
+
+MatrixProduct Packed(Lowering& lowering, const GemmProblem& problem,
+                     const JoinedProduct::Part& part) {
+  const Compressed* compressed = CompressionOf(part.op);
+  if (!compressed) return {problem, Matrix::ForProducts(lowering, problem, std::nullopt, 0)};
+  const Tensor& table = lowering.View(part.first_input + 1);
+  return {problem, Matrix::ForProducts(lowering, problem, table, compressed->zero)};
+}
+
+void Lower(Lowering& lowering, const MatrixProduct& product) {
+  const MatrixLayout layout = LayoutFor(lowering.device(), lowering.options());
+  const auto launch = layout == MatrixLayout::kCpu        ? LaunchOnCpu
+                      : layout == MatrixLayout::kPortable ? LaunchPortably
+                                                          : LaunchOnTensorCores;
+  if (HasRowKernels(lowering.device(), lowering.options()) && launch(lowering, product)) return;
+  if (product.matrix.table) return LowerInPanels(lowering, product);
+  GemmImplementation::LowerBest(lowering, product.problem);
+}
+
 Epilogue EpilogueOfPart(Lowering& lowering, const JoinedProduct::Part& part, int head_inputs,
                         const Tensor& out) {
   const auto* fused = part.op.As<Fused>();
@@ -67,7 +94,7 @@ void LowerJoined(Lowering& lowering, const JoinedProduct& op) {
   problem.out = lowering.Allocate(lowering.ProductType(), {1, problem.m, n});
   const auto product_of = [&](const JoinedProduct::Part& part) {
     problem.epilogue = EpilogueOfPart(lowering, part, CompressionOf(part.op) ? 2 : 1, problem.out);
-    return MatrixProductOf(lowering, problem, part);
+    return Packed(lowering, WithWeights(lowering, problem, part), part);
   };
   MatrixProduct product = product_of(op.product);
   if (op.partner) {
@@ -78,7 +105,7 @@ void LowerJoined(Lowering& lowering, const JoinedProduct& op) {
     product.norm = {*HeadOf(op.norm->op).As<graph::ops::Normalize>(),
                     EpilogueOfPart(lowering, *op.norm, 0, problem.a)};
   }
-  LowerMatrixProduct(lowering, product);
+  Lower(lowering, product);
   if (const auto& residual = product.problem.epilogue.residual) {
     lowering.AllowInPlace(problem.out, *residual);
   }
@@ -125,29 +152,15 @@ bool ReadsMatrix(const Lowering& lowering) {
          IsMatrix(*w.constant, lowering.options());
 }
 
-MatrixProduct MatrixProductOf(Lowering& lowering, GemmProblem problem,
-                              const JoinedProduct::Part& part) {
-  const graph::Constant& weights = lowering.View(part.first_input).constant.value();
-  problem.w = Tensor::Of(RowsOfWeights(weights, lowering.options().precision))
-                  .Reshaped({1, problem.n, problem.k})
-                  .value();
-  ChoosePrecision(lowering, problem);
-  const Compressed* compressed = CompressionOf(part.op);
-  Matrix matrix = compressed
-                      ? Matrix::ForProducts(lowering, problem, lowering.View(part.first_input + 1),
-                                            compressed->zero)
-                      : Matrix::ForProducts(lowering, problem, std::nullopt, 0);
-  return {std::move(problem), std::move(matrix)};
-}
-
-void LowerMatrixProduct(Lowering& lowering, const MatrixProduct& product) {
-  const MatrixLayout layout = LayoutFor(lowering.device(), lowering.options());
-  const auto launch = layout == MatrixLayout::kCpu        ? LaunchOnCpu
-                      : layout == MatrixLayout::kPortable ? LaunchPortably
-                                                          : LaunchOnTensorCores;
-  if (HasRowKernels(lowering.device(), lowering.options()) && launch(lowering, product)) return;
-  if (product.matrix.table) return LowerInPanels(lowering, product);
-  GemmImplementation::LowerBest(lowering, product.problem);
+void LowerMatrixProduct(Lowering& lowering, const GemmProblem& problem) {
+  const JoinedProduct::Part part = {lowering.node().op};
+  const GemmProblem whole = WithWeights(lowering, problem, part);
+  const bool is_cpu = LayoutFor(lowering.device(), lowering.options()) == MatrixLayout::kCpu;
+  const bool is_narrow =
+      CompressionOf(part.op) || (is_cpu && PackedType(whole) != ElementType::f32);
+  if (is_narrow || whole.m <= kMostRowsOnFloats)
+    return Lower(lowering, Packed(lowering, whole, part));
+  GemmImplementation::LowerBest(lowering, whole);
 }
 
 }  // namespace tonnage::plugin

@@ -28,6 +28,7 @@ Optimised Optimise(graph::Graph graph, const runtime::DeviceInfo& device,
   if (is_quantised) run("KeepWeightsCompressed", KeepWeightsCompressed);
   run("TieTables", TieTables, options);
   run("MergeProjections", MergeProjections);
+  run("SplitGates", SplitGates);
   run("ShareResults", ShareResults);
   run("FoldIntoAttention", FoldIntoAttention);
   run("ComposeViews", ComposeViews);

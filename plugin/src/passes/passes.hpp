@@ -45,6 +45,9 @@ graph::Graph TieTables(graph::Graph graph, const CompileOptions& options);
 /// Makes one product of the projections that share an input and feed attention.
 graph::Graph MergeProjections(graph::Graph graph);
 
+/// Makes two products of one whose halves gate each other, so that the gate can be an epilogue.
+graph::Graph SplitGates(graph::Graph graph);
+
 /// Computes a mask once for all layers, and builds a concatenation on the one that it extends.
 graph::Graph ShareResults(graph::Graph graph);
 

@@ -61,7 +61,7 @@ struct Sharing {
 bool LaunchOnTensorCores(Lowering& lowering, const MatrixProduct& product) {
   GemmProblem problem = product.problem;
   const Matrix& matrix = product.matrix;
-  const std::int64_t most_rows = matrix.table ? kMostRowsOnLevels : kBlockRows;
+  const std::int64_t most_rows = matrix.table ? kMostRowsOnLevels : kMostRowsOnFloats;
   if (problem.m > most_rows) return false;
 
   problem.a = lowering.AlignedRows(problem.a, product.norm ? problem.a.type : problem.precision, 8);
