@@ -43,6 +43,20 @@ TEST_F(Shapes, MoreShapesThanThePlanCacheHoldsStillRun) {
   ExpectCorrect(model, request, 1100);
 }
 
+TEST_F(Shapes, AnOutputThatIsHeldOutlastsInferencesAtOtherShapes) {
+  const Dense model = {.rows = "?", .layers = 2};
+  InferRequest request = Load(model.Read()).CreateInferRequest();
+  std::vector<std::pair<Blob::Ptr, Floats>> held;
+  for (const std::int64_t rows : {100, 90, 300, 80, 70, 310, 120, 110}) {
+    const Floats input = Noise(rows * 128, rows);
+    const Floats output = Infer(request, BlobOf({rows, 128}, input));
+    EXPECT_LT(Error(output, model.Expected(input)), 1e-5);
+    if (rows % 3 == 0) held.emplace_back(request.GetOutput(), output);
+  }
+  request = {};
+  for (const auto& [blob, values] : held) EXPECT_EQ(ValuesOf(blob), values);
+}
+
 TEST_F(Shapes, BoundsAreReservedAtLoad) {
   const Dense model = {.rows = "1..40"};
   const MemoryEstimate estimate = Estimate(model.Read());

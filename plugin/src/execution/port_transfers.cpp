@@ -141,7 +141,7 @@ Place PortTransfers::PlaceInput(int index, const graph::TensorType& type) {
 const Blob& PortTransfers::Target(int index, const graph::TensorType& type) {
   Blob::Ptr& target = targets_[index];
   if (target) return *target;
-  const Port& port = tensors_.outputs[index];
+  Port& port = tensors_.outputs[index];
   const auto matches = [&](const Blob::Ptr& blob) {
     return blob && blob->shape() == type.shape && blob->element_type() == type.type;
   };
@@ -153,7 +153,7 @@ const Blob& PortTransfers::Target(int index, const graph::TensorType& type) {
                     NameOf(Direction::kOutput, index), ToString(type.type), ToString(type.shape),
                     ToString(port.blob()->shape())));
   }
-  return *(target = Blob::Create(type.type, type.shape));
+  return *(target = port.host_memory.NewBlob(type.type, type.shape));
 }
 
 Place PortTransfers::PlaceOutput(int index, const graph::TensorType& type) {

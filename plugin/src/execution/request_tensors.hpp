@@ -1,6 +1,7 @@
 #pragma once
 
 #include "execution/network.hpp"
+#include "execution/output_memory.hpp"
 
 namespace tonnage::plugin {
 
@@ -15,6 +16,7 @@ class RequestTensors {
     /// Whether kernels use `device`. If not, the tensor passes through a stream's slot.
     bool is_held = false;
     runtime::BufferPtr device;
+    OutputMemory host_memory;  ///< for `own`, if its shape is not known at load
   };
 
   /// An inference reads `current` and writes `next`, so a failure leaves the value alone.
