@@ -79,3 +79,16 @@ def image_classifier(path):
         helper.make_node("ReduceMean", ["maps"], ["scores"], axes=[2, 3], keepdims=0),
     ]
     return save(path, nodes, [port("input", [1, 3, 224, 224])], [port("scores", [1, 10])], weights)
+
+
+def denoiser(path):
+    """Two 3x3 convolutions, on an image of any size."""
+    numbers = np.random.default_rng(0)
+    weights = {"a": (8, 3, 3, 3), "b": (3, 8, 3, 3)}
+    weights = {name: numbers.normal(0, 0.1, shape).astype("f") for name, shape in weights.items()}
+    nodes = [
+        helper.make_node("Conv", ["image", "a"], ["features"], pads=[1] * 4),
+        helper.make_node("Conv", ["features", "b"], ["clean"], pads=[1] * 4),
+    ]
+    shape = [1, 3, "height", "width"]
+    return save(path, nodes, [port("image", shape)], [port("clean", shape)], weights)

@@ -53,6 +53,8 @@ def folder(tmp_path, example_models):
     small_models.image_classifier(tmp_path / "model.onnx")
     small_models.embedder(tmp_path).rename(tmp_path / "text.onnx")
     decoder_models.write("optimum", tmp_path).rename(tmp_path / "decoder.onnx")
+    small_models.denoiser(tmp_path / "unet.onnx")
+    np.save(tmp_path / "image.npy", np.ones((1, 3, 200, 240), np.float32))
     np.save(tmp_path / "ids.npy", np.arange(16).reshape(1, 16))
     Image.radial_gradient("L").convert("RGB").save(tmp_path / "cat.png")
     return tmp_path

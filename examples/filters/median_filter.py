@@ -5,7 +5,7 @@ A 3x3 median filter, as a network, checked against SciPy.
 
 import numpy as np
 import onnx
-from partitions import noisy_stack, run_in_partitions
+from partitions import large_frame, noisy_stack, run_in_partitions, run_in_tiles
 from scipy import ndimage
 
 # Sort each column of three pixels. The median of a 3x3 window is then the median of its largest
@@ -53,8 +53,7 @@ model = onnx.parser.parse_model("""
         median = Max(least, capped)
     }""")
 
-stack = noisy_stack()
-filtered = run_in_partitions(model, stack)
-
-np.testing.assert_array_equal(filtered, ndimage.median_filter(stack, (1, 3, 3), mode="nearest"))
+for run, stack in ((run_in_partitions, noisy_stack()), (run_in_tiles, large_frame())):
+    expected = ndimage.median_filter(stack, (1, 3, 3), mode="nearest")
+    np.testing.assert_array_equal(run(model, stack), expected)
 print("It matches SciPy exactly.")

@@ -12,3 +12,6 @@ def test_a_filter_runs_in_partitions_within_its_budget(python, root, device, nam
     partitions, peak = re.search(r"(\d+) partitions .* took ([\d.]+) MiB", text).groups()
     assert int(partitions) > 1 and float(peak) <= 8 < float(whole)
     assert "It matches" in text
+    if name == "median_filter":
+        tiles, peak = re.search(r"(\d+) tiles took ([\d.]+) MiB", text).groups()
+        assert int(tiles) > 1 and float(peak) <= 8 < 1501 * 2001 * 4 / 2**20

@@ -114,11 +114,12 @@ RegionCost::Cost RegionCost::Of(const Grid& grid) const {
   std::vector<double> changes(region_.nodes.size() + 1);
   double buffer = 0, merged = 0, computing = 0, moved = 0;
   for (const Value& value : values_) {
-    double share = 1, repeats = 1, row = value.bytes;
+    double share = 1, repeats = 1, parts = 1, row = value.bytes;
     for (std::size_t axis = 0; axis < grid.size(); ++axis) {
       const auto& [extent, ratio, halo] = value.spans[axis];
       const double count = counts[axis];
       repeats *= extent > 0 ? std::min(count, 1 + (count - 1) * halo / extent) : count;
+      if (extent == 0) parts *= count;
       if (extent == 0 || count == 1) continue;
       const double held = static_cast<double>(grid[axis]) * ratio + (count == 2 ? halo / 2 : halo);
       share *= std::min(1.0, held / extent);
@@ -130,7 +131,7 @@ RegionCost::Cost RegionCost::Of(const Grid& grid) const {
       changes[value.last + 1] -= bytes;
     }
     computing += value.seconds * repeats;
-    merged += value.merged_bytes * tiles;
+    merged += value.merged_bytes * parts;
     if (!value.is_moved) continue;
     buffer += bytes;
     moved += value.bytes * repeats * (1 + kRowBytes / std::max(row, 1.0));
@@ -159,6 +160,12 @@ std::optional<Grid> RegionCost::Finer(Grid grid, std::size_t axis) const {
   return grid;
 }
 
+Grid RegionCost::Coarser(Grid grid, std::size_t axis) const {
+  const RegionAxis& along = region_.axes[axis];
+  grid[axis] = along.StepFor(std::max<std::int64_t>(along.Count(grid[axis]) - 1, 1));
+  return grid;
+}
+
 Grid RegionCost::Refined(double bytes) const {
   Grid grid = Whole();
   for (Cost cost = Of(grid); cost.bytes > bytes;) {
@@ -168,7 +175,9 @@ Grid RegionCost::Refined(double bytes) const {
       // Going from two tiles to three may free nothing, since the middle one has two halos.
       std::optional<Grid> finer = Finer(grid, axis);
       while (finer && Of(*finer).bytes >= cost.bytes) finer = Finer(*finer, axis);
-      if (!finer) continue;
+      // Fewer tiles have fewer parts of statistics to merge.
+      if (!finer) finer = Coarser(grid, axis);
+      if (Of(*finer).bytes >= cost.bytes) continue;
       const Cost then = Of(*finer);
       const double gain =
           std::log(cost.bytes / then.bytes) / std::max(std::log(then.seconds / cost.seconds), 1e-9);
@@ -192,10 +201,7 @@ std::optional<Grid> RegionCost::FastestWithin(double bytes) const {
   // alone and at the cost of another.
   for (bool has_improved = true; std::exchange(has_improved, false);) {
     for (std::size_t axis = 0; axis < best.size(); ++axis) {
-      const std::int64_t count = region_.axes[axis].Count(best[axis]);
-      if (count == 1) continue;
-      Grid coarser = best;
-      coarser[axis] = region_.axes[axis].StepFor(count - 1);
+      const Grid coarser = Coarser(best, axis);
       for (std::size_t other = 0; other < best.size(); ++other) {
         const std::optional<Grid> grid = other == axis ? coarser : Finer(coarser, other);
         if (!grid || Of(*grid).bytes > bytes || Of(*grid).seconds >= Of(best).seconds) continue;

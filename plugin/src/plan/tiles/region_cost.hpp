@@ -42,7 +42,7 @@ class RegionCost {
     double bytes = 0;
     double seconds = 0;        ///< to compute it once
     bool is_moved = false;     ///< to or from the host
-    double merged_bytes = 0;   ///< for each tile, if it is a statistic
+    double merged_bytes = 0;   ///< for each part, if it is a statistic
     int first = 0, last = -1;  ///< the nodes between which it has memory of its own
   };
 
@@ -50,6 +50,7 @@ class RegionCost {
                std::vector<int>& owners);
   /// The next shorter step along an axis, if there is one.
   std::optional<Grid> Finer(Grid grid, std::size_t axis) const;
+  Grid Coarser(Grid grid, std::size_t axis) const;
   /// Divides the axis that frees the most memory for the time that it adds, until `bytes` suffice
   /// or nothing frees any.
   Grid Refined(double bytes) const;
