@@ -174,6 +174,13 @@ def test_a_norm_loses_no_digits_far_from_zero(runner, estimate):
 
 
 @pytest.mark.slow
+def test_a_norm_of_a_4k_image_is_as_exact_whole_as_in_tiles(tiled):
+    g = Image((1, 2, 2160, 3840))
+    g.inputs["x"] = 0.1 * g.inputs["x"] + np.float32([0.3, 0.7]).reshape(2, 1, 1)
+    tiled(g.case(g.group_norm(g.x, 1)))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ReduceMean", "ReduceMax", "ReduceMin", "ReduceSum", "Softmax"])
 def test_other_ops_on_the_whole_image(tiled, kind):
     g = Image((1, 8, 100, 120))
@@ -182,7 +189,7 @@ def test_other_ops_on_the_whole_image(tiled, kind):
         tiled(g.case(g.op(kind, g.reshape(x, 1, 8, 12000), axis=2)), share=40)
         return
     columns = g.op(kind, x, g.constant([2], np.int64))
-    tiled(g.case(g.op("Sub", x, columns), g.op(kind, x, g.constant([1, 2, 3], np.int64))), share=40)
+    tiled(g.case(g.op("Sub", x, columns), g.op(kind, x, g.constant([1, 2, 3], np.int64))), share=15)
 
 
 def with_attention(shape, stride):
