@@ -220,4 +220,4 @@ def test_an_f16_model_that_widens_around_its_norm_joins_it_too(planned, h100):
         "MeanVarianceNormalization", [layers.cast(state, "f4")], state.value, axes=[1]
     )
     case, _ = layers.case(layers.product(layers.cast(normed, "f2"), weights[1]))
-    assert kernels_in(planned(case, h100)) == ["row_gemm_mma"] * 2
+    assert kernels_in(planned(case, h100)) == ["gemm_wgmma", "row_gemm_mma"]

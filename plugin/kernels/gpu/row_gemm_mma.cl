@@ -166,22 +166,6 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void row_gemm_mma(MATR
     }
   }
 
-#if AHEAD > 1
-  // Asks the second cache for the weights that follow these, in units of 256 KiB.
-  const long own_bytes = ENTRY ? (long)p.matrix.packed_n * p.matrix.runs * sizeof(Entry)
-                               : (long)p.matrix.packed_n * p.matrix.packed_k * 2;
-  global const uchar* next = (ENTRY ? TABLE_OF(PARTNER) : WEIGHTS_OF(PARTNER)) + own_bytes;
-#if AHEAD % 2
-  for (int at = get_global_id(0) * 64; at < AHEAD << 18; at += get_global_size(0) * 64) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(next + at));
-  }
-#else
-  for (int at = get_global_id(0) * 128; at < AHEAD << 18; at += get_global_size(0) * 128) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(next + at));
-  }
-#endif
-#endif
-
   FOR_PARTS FOR_BLOCKS UNROLL for (int i = 0; i < 4; ++i) {
     const int row = block * 8 + 2 * t + i % 2;
     if (row < GROUP_ROWS) shares[warp][part][row][PLACE(g, i / 2)] = sums[part][block][i];

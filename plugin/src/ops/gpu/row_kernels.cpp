@@ -13,6 +13,8 @@ namespace {
 constexpr std::int64_t kTileColumns = 16, kBlockRows = 8, kStep = 64;
 /// With more rows, gemm_wgmma gains more than the widening of levels costs.
 constexpr std::int64_t kMostRowsOnLevels = 256;
+/// In weights. A classifier's last layer takes about as long as any launch, whatever its kernel.
+constexpr std::int64_t kLargestHead = 1 << 22;
 constexpr std::int64_t kTypicalResidentWarps = 32;
 
 /// How row_gemm_mma.cl shares out a product, with the sizes of one tile.
@@ -62,7 +64,10 @@ bool LaunchOnTensorCores(Lowering& lowering, const MatrixProduct& product) {
   GemmProblem problem = product.problem;
   const Matrix& matrix = product.matrix;
   const std::int64_t most_rows = matrix.table ? kMostRowsOnLevels : kMostRowsOnFloats;
-  if (problem.m > most_rows) return false;
+  const bool is_plain = !matrix.table && !product.norm && !product.partner;
+  const bool is_head =
+      is_plain && !problem.epilogue.residual && problem.n * problem.k < kLargestHead;
+  if (problem.m > most_rows || is_head) return false;
 
   problem.a = lowering.AlignedRows(problem.a, product.norm ? problem.a.type : problem.precision, 8);
   const std::int64_t held_rows =
@@ -96,9 +101,8 @@ bool LaunchOnTensorCores(Lowering& lowering, const MatrixProduct& product) {
   KernelCall call = call_with(choice);
   if (choice.is_tuned()) call.Fallback(call_with(choose(false)));
 
-  const bool may_be_a_link = HasWgmma(lowering) && !matrix.table && !product.norm &&
-                             !product.partner && GpuGemmPriority(problem, 1) == 1;
-  if (may_be_a_link) {
+  if (is_plain && HasWgmma(lowering) && GpuGemmPriority(problem, 1) == 1) {
+    // It may be a link of a chain instead.
     const GpuGemm gemm(lowering, problem, matrix.packing);
     lowering.Launch(call, &gemm);
   } else {
