@@ -74,7 +74,7 @@ Constant AsStored(const Constant& constant, ElementType precision) {
 }
 
 Constant RowsOfTable(const Constant& table, ElementType precision) {
-  const Constant stored = AsStored(table, precision);
+  Constant stored = AsStored(table, precision);
   const Shape& shape = stored.type().shape;
   Constant source = stored;
   const std::optional<Tensor> view = ViewOfSource(stored, source);

@@ -33,7 +33,9 @@ KernelCall CallOf(const Lowering& lowering, const MatrixProduct& product, const 
 bool LaunchOnCpu(Lowering& lowering, const MatrixProduct& product) {
   const GemmProblem& problem = product.problem;
   const std::int64_t panels = CeilDiv(problem.n, product.matrix.packing.panel_n);
-  const std::int64_t rows = std::bit_ceil<std::uint64_t>(problem.m);
+  // Dynamic shapes have one program for a single row, and one for all other few.
+  const std::int64_t least = lowering.options().dynamic && problem.m > 1 ? kMostRows : 1;
+  const std::int64_t rows = std::bit_ceil<std::uint64_t>(std::max(problem.m, least));
   const std::int64_t held = std::bit_ceil<std::uint64_t>(std::max(problem.k, kLeastHeld));
   if (rows <= kMostRows && rows * held <= kMostHeld) {
     const std::int64_t share =
