@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from .decoder_weights import Architecture, Weights
 from .timing import median_ms
-
-Tensor = torch.Tensor
 
 
 def _normalise(x: Tensor, gain: Tensor, epsilon: float) -> Tensor:
