@@ -192,6 +192,20 @@ def test_other_ops_on_the_whole_image(tiled, kind):
     tiled(g.case(g.op("Sub", x, columns), g.op(kind, x, g.constant([1, 2, 3], np.int64))), share=15)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", ["ir/text-image-super-resolution-0001.fp32.v10.xml", "onnx/yunet_n_320_320.onnx"]
+)
+def test_trained_models(cli, ov, device, corpus, name):
+    core = ov.Core()
+    numbers = np.random.default_rng(0)
+    ports = core.read_model(corpus / name).inputs
+    inputs = {port.any_name: numbers.uniform(0, 255, port.shape).astype("f") for port in ports}
+    config = adapted(share_of(core.estimate_memory(corpus / name, device, F32), 6))
+    assert core.estimate_memory(corpus / name, device, F32 | config).plan.tiles > 1
+    assert_close(cli.run(corpus / name, inputs, **config), cli.run(corpus / name, inputs))
+
+
 def with_attention(shape, stride):
     g = Image(shape)
     coarse = g.convolve(g.convolve(g.x), kernel=stride, stride=stride)

@@ -41,11 +41,11 @@ bool MightPackTighter(const Stage& stage, const ScratchLayout& scratch) {
   return stage.arena_lower_bound <= capacity && capacity < ArenaBytes(stage);
 }
 
-/// A dump shows the stages that ran, and no others.
+/// A dump shows the stages that ran, and no others. A tiled network runs no stage of a whole shape.
 bool PlansAhead(const NetworkPlan& plan) {
   const graph::Model& model = plan.compiler.model();
   const auto is_static = [](const graph::Port& port) { return IsStatic(port); };
-  return plan.settings.plan_ahead && !plan.compiler.decoder() &&
+  return plan.settings.plan_ahead && !plan.compiler.decoder() && !plan.arrangement.tiling &&
          plan.settings.dump_directory.empty() &&
          !(std::ranges::all_of(model.inputs, is_static) &&
            std::ranges::all_of(model.variables, is_static));
