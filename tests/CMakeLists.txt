@@ -44,7 +44,7 @@ add_dependencies(execution_tests tonnage_opencl_plugin)
 
 # The paths of a discrete GPU (pinned staging, copies both ways), on a machine that has only a CPU.
 add_test(NAME execution_as_gpu COMMAND execution_tests
-  --gtest_filter=Memory.*:Transfers.*:Request.*:Budget.Adapt*:Tiles.*:Faults.InTiles:Faults.InAConv*:Residency.*Weights*:Residency.ItLoads*:Shapes.Bounds*:Shapes.Each*)
+  --gtest_filter=Memory.*:Transfers.*:Request.*:Budget.Adapt*:Tiles.ADiscrete*:Tiles.Device*:Tiles.Progress*:Tiles.Shapes*:Faults.InAConv*:Residency.*Weights*:Residency.ItLoads*:Shapes.Bounds*:Shapes.Each*)
 set_tests_properties(execution_as_gpu PROPERTIES DEPENDS execution
   ENVIRONMENT "OPENCL_WATCH_AS_GPU=1;TONNAGE_TEST_DEVICE=GPU;${apart}"
   SKIP_REGULAR_EXPRESSION "No OpenCL device was found")

@@ -254,7 +254,7 @@ TEST_F(Faults, WithSharedAndStreamedWeightsAndPartitions) {
   Sweep({Dense().Read(), {rows, rows}, smallest});
 }
 
-TEST_F(Faults, InTiles) {
+TEST_F(SlowFaults, InTiles) {
   const Blob::Ptr wide = BlobOf({1, 8, 8, 128}, Noise(8 * 8 * 128, 1));
   const Config config = {{"OVER_BUDGET", "ADAPT"}, {"MEMORY_BUDGET", "180KiB"}};
   const CNNNetwork model = Hourglass("1,8,8,128", true);
