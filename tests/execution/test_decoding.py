@@ -88,7 +88,7 @@ def with_memory(logits, memory=MEMORY):
 
 
 def follow(request, peer, counts, batch=1, padding=()):
-    """Runs so many tokens at a time on both, and compares the logits of those that are not padding."""
+    """Runs so many tokens at a time on both, and compares the logits but for the padding's."""
     mask = ones(sum(counts), batch)
     for place in padding:
         mask[place] = 0

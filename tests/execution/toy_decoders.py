@@ -150,7 +150,8 @@ def onnx_decoder(mask="causal", positions="sliced", head="plain", tokens_first=F
     model = onnx.parser.parse_model(f"""
         <ir_version: 9, opset_import: ["" : 18]>
         toy (int64[B, T] ids, int64[B, S] mask, {past} past_k, {past} past_v)
-            => (float[B, T, {VOCABULARY}] logits, {present} present_k, {present} present_v) {{{body}}}
+            => (float[B, T, {VOCABULARY}] logits, {present} present_k, {present} present_v)
+        {{{body}}}
     """)
     numbers = {"zero": [0], "one": [1], "eight": [8], "one_two": [1, 2]}
     numbers |= {"zero_0": 0, "one_0": 1, "five_0": 5}
@@ -168,11 +169,11 @@ def onnx_decoder(mask="causal", positions="sliced", head="plain", tokens_first=F
 
 def grouped_decoder():
     """GroupQueryAttention with its own rotary tables, and its lengths from the mask."""
-    cache = f"float[B, 1, {{}}, {2 * SIZE}]"
+    past, present = (f"float[B, 1, {length}, {2 * SIZE}]" for length in "PS")
     model = onnx.parser.parse_model(f"""
         <ir_version: 9, opset_import: ["" : 18, "com.microsoft" : 1]>
-        toy (int64[B, T] ids, int64[B, S] mask, {cache.format("P")} past_k, {cache.format("P")} past_v)
-            => (float[B, T, {VOCABULARY}] logits, {cache.format("S")} present_k, {cache.format("S")} present_v) {{
+        toy (int64[B, T] ids, int64[B, S] mask, {past} past_k, {past} past_v)
+            => (float[B, T, {VOCABULARY}] logits, {present} present_k, {present} present_v) {{
             count = ReduceSum(mask, one)
             wide_last = Sub(count, one)
             last = Cast <to = 6> (wide_last)
@@ -199,7 +200,7 @@ def grouped_decoder():
 
 
 def write_stateful(path):
-    """onnx_decoder() as stateful IR with a beam index, and with a projected memory that is set once."""
+    """onnx_decoder() as stateful IR with a beam index, and a memory that is set once."""
     import openvino
     import openvino.opset13 as op
     from openvino.op.util import Variable, VariableInfo

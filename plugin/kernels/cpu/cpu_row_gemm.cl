@@ -2,8 +2,8 @@
 // of up to HELD floats, and then streams `share` panels past them.
 
 // Enough sums to hide the latency of an addition.
-#define CHAINS (ROWS * VECTORS >= 4 ? 1 : 2)
-#define FOR_SUMS FOR_ROWS FOR_VECTORS UNROLL for (int c = 0; c < CHAINS; ++c)
+#define PARTIALS (ROWS * VECTORS >= 4 ? 1 : 2)
+#define FOR_SUMS FOR_ROWS FOR_VECTORS UNROLL for (int c = 0; c < PARTIALS; ++c)
 // Levels of 4 bits are summed as they are for so many k, and then scaled. Longer sums would lose
 // digits when the zero point is taken out.
 #define PIECE (RUN % 64 == 0 ? 64 : RUN % 32 == 0 ? 32 : 16)
@@ -43,7 +43,7 @@ INLINE void prepare_for_words(Row* row, int length) {
 INLINE void multiply(const Row* rows, global const uchar* w, global const uchar* table,
                      MatrixShape shape, int column, real results[ROWS][VECTORS]) {
   global const uchar* panel = panel_of(w, shape, column);
-  real sums[ROWS][VECTORS][CHAINS];
+  real sums[ROWS][VECTORS][PARTIALS];
   FOR_SUMS sums[r][j][c] = 0.0f;
 #if BITS == 4
   real totals[ROWS][VECTORS];
@@ -55,14 +55,14 @@ INLINE void multiply(const Row* rows, global const uchar* w, global const uchar*
       FOR_VECTORS words[j] = load_words(panel, k, j);
       UNROLL for (int i = 0; i < 8; ++i) FOR_VECTORS {
         const real levels = as_number(i == 7 ? words[j] >> 28 : words[j] & 15u << 4 * i);
-        FOR_ROWS sums[r][j][i % CHAINS] += rows[r].at[(long)k + i] * levels;
+        FOR_ROWS sums[r][j][i % PARTIALS] += rows[r].at[(long)k + i] * levels;
       }
     }
     FOR_VECTORS {
       const Coding coding = load_coding(table, shape, column + j * WIDTH, first);
       FOR_ROWS {
         real piece = rows[r].totals[first / PIECE] * coding.shift;
-        UNROLL for (int c = 0; c < CHAINS; ++c) piece += sums[r][j][c] * coding.scale;
+        UNROLL for (int c = 0; c < PARTIALS; ++c) piece += sums[r][j][c] * coding.scale;
         totals[r][j] += piece;
       }
     }
@@ -78,7 +78,7 @@ INLINE void multiply(const Row* rows, global const uchar* w, global const uchar*
       prefetch_ahead(panel, k);
       UNROLL for (int i = 0; i < 8; ++i) FOR_VECTORS {
         const real weights = load_weights(panel, k, i, j, codings[j]);
-        FOR_ROWS sums[r][j][i % CHAINS] += rows[r].at[(long)k + i] * weights;
+        FOR_ROWS sums[r][j][i % PARTIALS] += rows[r].at[(long)k + i] * weights;
       }
     }
   }
@@ -86,7 +86,7 @@ INLINE void multiply(const Row* rows, global const uchar* w, global const uchar*
   NO_UNROLL for (int k = whole; !ENTRY && k < shape.k; ++k) {
     FOR_ROWS FOR_VECTORS sums[r][j][0] += rows[r].at[k] * load_stored(panel, k, j);
   }
-  FOR_ROWS FOR_VECTORS results[r][j] = CHAINS == 1 ? sums[r][j][0] : sums[r][j][0] + sums[r][j][CHAINS - 1];
+  FOR_ROWS FOR_VECTORS results[r][j] = PARTIALS == 1 ? sums[r][j][0] : sums[r][j][0] + sums[r][j][PARTIALS - 1];
 #endif
 }
 

@@ -120,7 +120,7 @@ KernelCall MatrixProduct::Call(std::string_view file, std::string entry, const T
                                std::int64_t column_multiple, std::int64_t share) const {
   const Tensor& out = problem.out;
   KernelCall call(file, std::move(entry));
-  // A chain finds these five buffers in this order.
+  // A StepMerger finds these five buffers in this order.
   call.Buffer("a", a).Buffer("w", matrix.w).Buffer("out", out);
   problem.epilogue.AddTo(call, out, column_multiple);
   matrix.Describe(call);

@@ -102,7 +102,7 @@ bool LaunchOnTensorCores(Lowering& lowering, const MatrixProduct& product) {
   if (choice.is_tuned()) call.Fallback(call_with(choose(false)));
 
   if (is_plain && HasWgmma(lowering) && GpuGemmPriority(problem, 1) == 1) {
-    // It may be a link of a chain instead.
+    // It may share a launch with its neighbours instead.
     const GpuGemm gemm(lowering, problem, matrix.packing);
     lowering.Launch(call, &gemm);
   } else {
