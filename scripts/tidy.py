@@ -21,6 +21,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 GROUP_SIZE = 48
 KEPT_FLAGS = ("-I", "-D", "-std=", "-isystem")
+# Templates are checked where they are instantiated, which spares most of the standard library.
+QUICK_FLAGS = ("-w", "-fdelayed-template-parsing")
 LAYER_FLAGS = [f"-I{ROOT}/{top}/src" for top in ("api", "runtime", "plugin")]
 ANONYMOUS_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.M | re.S)
 # clang-format starts each declaration of a namespace in the first column.
@@ -88,7 +90,7 @@ def check(program: str, files: list[Path], flags: tuple[str, ...]) -> str:
         unit.flush()
         options = [f"--config-file={ROOT}/.clang-tidy", f"--header-filter=^{re.escape(str(ROOT))}/"]
         done = subprocess.run(
-            [program, "--quiet", *options, unit.name, "--", "-w", *flags],
+            [program, "--quiet", *options, unit.name, "--", *QUICK_FLAGS, *flags],
             capture_output=True,
             text=True,
         )

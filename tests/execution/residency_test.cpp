@@ -199,6 +199,7 @@ TEST_F(Residency, TheDriversRefusalEvictsWhereThereIsNoBudget) {
 TEST_F(Residency, NetworksThatTakeTurnsShareTheLargestArena) {
   const std::vector<Dense> models = {{.rows = "8"}, {.rows = "64"}, {.rows = "32"}};
   std::vector<ExecutableNetwork> networks;
+  networks.reserve(models.size());
   for (const Dense& model : models) networks.push_back(Load(model.Read(), OnDemand()));
   const auto arena = [&](int i) { return Estimate(models[i].Read()).plan.arena_bytes; };
   for (int i = 0; i < 6; ++i) {

@@ -145,7 +145,7 @@ Constant Constant::Mapped(TensorType type, const MappedFile& file, std::uint64_t
   recipe->reads_file = true;
   recipe->files = {file};
   recipe->data = reinterpret_cast<const std::byte*>(file.bytes().data()) + offset;
-  const Constant mapped(recipe);
+  Constant mapped(recipe);
   if (recipe->type.Count() <= kTiny) return FromBytes(recipe->type, ReadAll(mapped));
   // Every new shape computes with the small ones again, and need not depend on the file for that.
   if (recipe->type.Count() <= kComputedAtOnce) Hold(*recipe, ReadAll(mapped));

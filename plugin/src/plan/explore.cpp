@@ -239,7 +239,8 @@ StageTree WithoutProbes(const StageTree& tree, const graph::Model& model) {
     }
   }
   std::ranges::sort(lean.unbounded);
-  lean.unbounded.erase(std::ranges::unique(lean.unbounded).begin(), lean.unbounded.end());
+  lean.unbounded.erase(std::unique(lean.unbounded.begin(), lean.unbounded.end()),
+                       lean.unbounded.end());
   return lean;
 }
 

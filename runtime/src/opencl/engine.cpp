@@ -26,7 +26,8 @@ std::string SharedName(cl_device_id device, const DeviceInfo& info) {
   using Bytes = std::array<unsigned char, 16>;
   for (const cl_device_info key : {kUuid, kPciAddress}) {
     const Bytes bytes = info.is_gpu ? QueryDevice<Bytes>(device, key).value_or(Bytes()) : Bytes();
-    if (bytes != Bytes()) return fmt::format("GPU-{:02x}", fmt::join(bytes, ""));
+    if (std::ranges::any_of(bytes, std::identity()))
+      return fmt::format("GPU-{:02x}", fmt::join(bytes, ""));
   }
   return info.id;
 }

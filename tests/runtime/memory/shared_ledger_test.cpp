@@ -133,6 +133,7 @@ TEST_F(AcrossProcesses, ASmallClaimIsNotRefusedForLargeOnesThatAre) {
     std::barrier start(8);
     std::vector<char> won(8);
     std::vector<std::jthread> threads;
+    threads.reserve(won.size());
     for (int i = 0; i < 8; ++i) {
       threads.emplace_back([&, i] {
         start.arrive_and_wait();
