@@ -14,12 +14,12 @@ INLINE real sum_over_group(real value, int apart, local real* scratch) {
   // In two rounds, so that neither is long.
   const int first_round = min(GROUP, 32);
   value = 0.0f;
-  for (int i = self % first_round; i < GROUP; i += first_round) value += scratch[i];
+  NO_UNROLL for (int i = self % first_round; i < GROUP; i += first_round) value += scratch[i];
   barrier(CLK_LOCAL_MEM_FENCE);
   scratch[self] = value;
   barrier(CLK_LOCAL_MEM_FENCE);
   value = 0.0f;
-  for (int i = self % apart; i < first_round; i += apart) value += scratch[i];
+  NO_UNROLL for (int i = self % apart; i < first_round; i += apart) value += scratch[i];
   barrier(CLK_LOCAL_MEM_FENCE);
   return value;
 }
