@@ -3,7 +3,7 @@
     python examples/chat.py FOLDER [DEVICE [CONTEXT]]
 
 FOLDER is an export by optimum-intel, optimum-onnx or onnxruntime-genai, with its tokenizer.json.
-Each line of standard input is a question. Needs Hugging Face's `tokenizers`.
+Each line of standard input is a question. Needs Hugging Face's `tokenizers`, below 1.0.
 """
 
 import sys
