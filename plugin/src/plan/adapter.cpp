@@ -19,6 +19,7 @@ namespace {
 
 // Memory that buys less speed than this is better left to other networks.
 constexpr double kTolerance = 1.1;
+constexpr int kEarlyParts[] = {2, 4, 8};
 
 /// Leaves free memory to the driver: for code and queues, and on a CPU for its compiler too.
 Room LessDriverReserve(Room room, const runtime::DeviceInfo& device) {
@@ -91,6 +92,7 @@ class Adapter {
       ConsiderPartitions(partitioner, buffers, stops_at_first_fit);
       if (stops_at_first_fit && HasFit()) return;
     }
+    if (!stops_at_first_fit) ConsiderFewerPartitions(partitioner);
     // Streaming serves where the weights are what takes the room.
     const auto will_do = [&](const Fitting& fitting) {
       const NetworkPlan& resident = fitting.base.resident;
@@ -232,6 +234,26 @@ class Adapter {
     if (fitting == known) return;
     if (const auto plan = partitioned(CeilDiv(batch, CeilDiv(batch, fitting))))
       Consider(plan->tree, plan->arrangement);
+  }
+
+  /// Each partition sends the streamed weights again. It can have more rows if its first layers,
+  /// which have the large tensors and few of the weights, take those a few at a time.
+  void ConsiderFewerPartitions(Partitioner& partitioner) {
+    const CompileOptions& options = compiler_.options();
+    if (fitting_.empty() || options.dynamic || !options.batch_part_bytes) return;
+    const NetworkPlan& fastest = std::ranges::min_element(fitting_, {}, &Fitting::seconds)->plan;
+    if (!fastest.arrangement.tiling || !fastest.streamed_weights.size) return;
+    const std::int64_t batch = partitioner.batch(), known = fastest.arrangement.tiling->rows;
+    for (const int parts : kEarlyParts) {
+      for (std::int64_t rows = known, before = known;; rows += CeilDiv(rows, 4)) {
+        const std::int64_t even = CeilDiv(batch, CeilDiv(batch, rows));
+        if (std::exchange(before, even) == even && even < batch) continue;
+        const TilingPtr tiling = even < batch ? partitioner.TilingFor(even, 1, parts) : nullptr;
+        const std::size_t count = fitting_.size();
+        if (tiling) Consider(Arrange(tiling).tree, {.tiling = tiling});
+        if (fitting_.size() == count) break;
+      }
+    }
   }
 
   std::pair<std::uint64_t, std::uint64_t> SizeOf(const NetworkPlan& plan) const {

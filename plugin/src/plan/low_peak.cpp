@@ -38,7 +38,9 @@ Stage CompileWithLowPeak(graph::Graph graph, const runtime::DeviceInfo& device,
     best = std::move(stage);
     return true;
   };
-  if (auto in_parts = tiles::WithEarlyLayersInParts(graph, best, options);
+  const std::int64_t parts =
+      tiles::MayHaveLargeBatch(graph, options) ? tiles::PartsNeeded(best, options) : 1;
+  if (auto in_parts = tiles::WithEarlyLayersInParts(graph, best, options.precision, parts);
       in_parts && improves(*in_parts)) {
     graph = std::move(*in_parts);
   }

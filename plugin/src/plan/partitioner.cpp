@@ -58,7 +58,6 @@ void Partitioner::Trace(const graph::TraceInputs& inputs) {
   graph::Segment segment = graph::Trace(compiler_.model(), inputs);
   if (segment.next) return Refuse("the model has control flow, or sizes that come from data");
   whole_.emplace(std::move(segment.graph), IndicesOf(segment.inputs), IndicesOf(segment.outputs));
-  tiles_.emplace(compiler_, key_);
   obstacle_ = FindObstacle();
   if (!obstacle_.empty()) rows_.reset();
   batch_ = rows_ ? shapes_.front().front() : 0;
@@ -86,10 +85,10 @@ std::string Partitioner::FindObstacle() {
              : "an output does not have the batch as its first axis";
 }
 
-TilingPtr Partitioner::TilingFor(std::int64_t rows, int buffers) try {
+TilingPtr Partitioner::TilingFor(std::int64_t rows, int buffers, int early_parts) try {
   if (!region_) return nullptr;
   tiles::TilingBuilder builder(
-      *tiles_,
+      tiles_.try_emplace(early_parts, compiler_, key_, early_parts).first->second,
       {.input_shapes = shapes_, .batch = rows ? batch_ : 0, .rows = rows, .buffers = buffers});
   builder.Add(*region_, Divide(*region_, rows ? tiles::Grid{rows} : tiles::Grid()));
   return std::move(builder).Finish();

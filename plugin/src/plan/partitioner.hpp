@@ -20,8 +20,8 @@ class Partitioner {
   const std::string& obstacle_to_tiles() const { return obstacle_to_tiles_; }
 
   /// With so many rows in each partition but the last. For 0 it is one tile, which is the whole.
-  /// Null if a kernel cannot take that.
-  TilingPtr TilingFor(std::int64_t rows, int buffers);
+  /// Null if a kernel cannot take that. `early_parts` is as a TileCompiler's.
+  TilingPtr TilingFor(std::int64_t rows, int buffers, int early_parts = 1);
   /// What image tiles start from: one row if the batch can be split, or else the whole.
   std::unique_ptr<tiles::WholeGraph> ImageGraph() const;
   /// What each tiling of that has, before its passes.
@@ -42,7 +42,7 @@ class Partitioner {
   std::optional<tiles::WholeGraph> whole_;
   std::optional<tiles::Course> rows_;
   std::optional<tiles::Region> region_;
-  std::optional<tiles::TileCompiler> tiles_;
+  std::map<int, tiles::TileCompiler> tiles_;  // by their early parts
   std::int64_t batch_ = 0;
   std::string obstacle_, obstacle_to_tiles_;
 };

@@ -81,6 +81,7 @@ class StageCompiler {
   const Prefill* prefill() const { return prefill_.get(); }
   const std::shared_ptr<const graph::Model>& shared_model() const { return source_; }
   const runtime::DeviceInfo& device() const { return device_; }
+  const CompileOptions& options() const { return options_; }
 
  private:
   std::shared_ptr<const graph::Model> source_, model_;

@@ -141,19 +141,19 @@ bool MayHaveLargeBatch(const graph::Graph& graph, const CompileOptions& options)
          });
 }
 
+std::int64_t PartsNeeded(const Stage& compiled, const CompileOptions& options) {
+  return std::min(CeilDiv(compiled.arena_lower_bound, options.batch_part_bytes), kMostParts);
+}
+
 std::optional<graph::Graph> WithEarlyLayersInParts(const graph::Graph& graph, const Stage& compiled,
-                                                   const CompileOptions& options) {
-  if (!MayHaveLargeBatch(graph, options)) return std::nullopt;
+                                                   ElementType precision, std::int64_t parts) {
   const std::int64_t batch = BatchOf(graph);
-  const auto needed = static_cast<std::int64_t>(
-      (compiled.arena_lower_bound + options.batch_part_bytes - 1) / options.batch_part_bytes);
-  if (needed < 2) return std::nullopt;
-  const std::int64_t rows = CeilDiv(batch, std::min(needed, kMostParts));
+  if (batch < 2 || parts < 2) return std::nullopt;
+  const std::int64_t rows = CeilDiv(batch, parts);
 
   const WholeGraph whole(graph, IdentityOrder(static_cast<int>(graph.inputs.size())),
                          IdentityOrder(static_cast<int>(graph.outputs.size())));
-  const int border =
-      ChooseBorder(whole, compiled, static_cast<double>(rows) / batch, options.precision);
+  const int border = ChooseBorder(whole, compiled, static_cast<double>(rows) / batch, precision);
   if (border == 0) return std::nullopt;
   std::vector<ValueId> seeds = graph.inputs;
   std::erase_if(seeds, [&](ValueId input) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/disk_cache.hpp"
+#include "plan/tiles/early_layers.hpp"
 #include "plan/tiles/statistics.hpp"
 #include "stage/tensor.hpp"
 
@@ -22,10 +23,17 @@ std::int64_t TotalHeld(const Stripe& stripe) {
 
 }  // namespace
 
+graph::Graph TileCompiler::InEarlyParts(graph::Graph graph) const {
+  if (early_parts_ == 1) return graph;
+  const Stage whole = compiler_.WithoutDump().Tile(graph).stage;
+  return WithEarlyLayersInParts(graph, whole, compiler_.options().precision, early_parts_)
+      .value_or(graph);
+}
+
 StageNodePtr TileCompiler::Compiled(const std::string& identity, const WholeGraph& whole,
                                     const std::vector<ValueId>& outputs, int buffers,
                                     const std::function<graph::Graph()>& make_graph) {
-  const std::string fingerprint = Fingerprint(key_ + identity);
+  const std::string fingerprint = Fingerprint(fmt::format("{}{}{}", early_parts_, key_, identity));
   std::map<int, StageNodePtr>& known = stages_[fingerprint];
   if (known.contains(buffers)) return known.at(buffers);
   StageNode node = known.empty() ? compiler_.Tile(make_graph()) : *known.begin()->second;
@@ -48,7 +56,7 @@ StageNodePtr TileCompiler::Tile(const Region& region, const std::vector<Position
     identity.insert(identity.end(), stripe->signature.begin(), stripe->signature.end());
   }
   return Compiled("tile" + AsKey(identity), *region.whole, region.sinks, buffers,
-                  [&] { return TileGraph(region, positions); });
+                  [&] { return InEarlyParts(TileGraph(region, positions)); });
 }
 
 std::vector<StageNodePtr> TileCompiler::All(const Region& region,
