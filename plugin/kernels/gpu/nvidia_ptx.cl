@@ -51,6 +51,14 @@ INLINE void mma(float* c, uint4 a, uint2 b) {
       : "r"(a.s0), "r"(a.s1), "r"(a.s2), "r"(a.s3), "r"(b.s0), "r"(b.s1));
 }
 
+// The same with a sum of 8.
+INLINE void short_mma(float* c, uint2 a, uint b) {
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32." HALF "." HALF ".f32 "
+               "{%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+               : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+               : "r"(a.s0), "r"(a.s1), "r"(b));
+}
+
 INLINE uint pack_halves(float low, float high) {
 #ifdef REPLAY
   return to_f16_pair((float2)(low, high));
@@ -82,6 +90,11 @@ INLINE uint exchange_bits(uint value, int distance) {
 
 INLINE float exchange(float value, int distance) {
   return as_float(exchange_bits(as_uint(value), distance));
+}
+
+INLINE uint from_lane(uint value, int lane) {
+  asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, -1;" : "+r"(value) : "r"(lane));
+  return value;
 }
 
 // Tells the compiler that a value is the same in a whole warp.

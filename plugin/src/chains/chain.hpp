@@ -11,6 +11,7 @@ inline constexpr std::size_t kFewestLinks = 3;
 inline constexpr std::int64_t kChainWorkers = 256;
 inline constexpr std::int64_t kChainGroupSize = kChainWorkers + 32;
 inline constexpr std::uint64_t kChainLocalMemory = 220 << 10;
+inline constexpr std::int64_t kPieceLocalMemory = 218 << 10;  ///< of that, as CHAIN_MEMORY
 
 /// It works on the addresses of its step's own launch.
 struct Link {

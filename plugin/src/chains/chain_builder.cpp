@@ -39,7 +39,7 @@ class ChainBuilder final : public StepMerger {
       : device_(device), options_(options) {}
 
   void Note(std::size_t step, const Lowering& lowering, const std::any& work) override {
-    auto link = LinkForAny<GpuGemm, AttentionProblem, DepthwiseWork, PoolWork, ReduceWork,
+    auto link = LinkForAny<GpuGemm, AttentionProblem, DepthwiseWork, BlockWork, PoolWork, ReduceWork,
                            NormalizeWork, MapWork, PadWork, GatherWork>(lowering, work);
     if (link) offers_.push_back({step, std::move(*link)});
   }
@@ -113,7 +113,7 @@ Program ChainBuilder::MakeProgram() const {
       .files = {"common.cl", "math.cl", "overflow.cl", "nvidia_ptx.cl", "hopper_ptx.cl",
                 "gemm_arguments.h", "attention_positions.h", "attention_arguments.h",
                 "gathered_rows.h", "chain_state.h", "chain_arguments.h", "chain_state.cl",
-                "gemm_problem.cl", "link_access.cl", "link.cl"},
+                "divisor.cl", "gemm_problem.cl", "halves.cl", "link_access.cl", "link.cl"},
       .needs_sm90a = true};
   program.defines += fmt::format("#define operand_TYPE {}\n", ToString(ChainHalf(options_)));
   if (options_.ChecksOverflow()) program.defines += CheckingDefines();

@@ -114,6 +114,20 @@ std::optional<LinkCall> LinkFor(const Lowering& lowering, const DepthwiseWork& w
   return link->Then(epilogue, Epilogue::kWidestReal);
 }
 
+std::optional<LinkCall> LinkFor(const Lowering& lowering, const BlockWork& work) {
+  constexpr std::int64_t kLines = BlockShape::kFewestLines;
+  const BlockPieces pieces = work.Cut(kLines, kChainWorkers / 32);
+  if (pieces.local_bytes > kPieceLocalMemory) return std::nullopt;
+  LinkCall link = {.kind = "BLOCK",
+                   .files = {"block_arguments.h", "block_steps.cl", "chain_block.cl"},
+                   .defines = fmt::format("#define LINES {}\n#define MOST_TAPS {}\n#define MOST_STRIDE {}\n", kLines, BlockShape::kMostTaps, BlockShape::kMostStride),
+                   .label = "chain_block",
+                   .pieces = pieces.count,
+                   .is_small = IsFewPieces(lowering, pieces.count, true)};
+  link.With(pieces.sizes).Then(work.epilogue, BlockShape::kPanel).epilogue = work.form;
+  return link;
+}
+
 std::optional<LinkCall> LinkFor(const Lowering& lowering, const PoolWork& work) {
   const auto& [in, out, op] = work;
   using graph::ops::Pooling;

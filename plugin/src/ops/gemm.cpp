@@ -13,25 +13,11 @@ namespace {
 
 using graph::Constant;
 
-/// Weights that are all tiny, or too large for f16, move into its range by a power of two, which
-/// the epilogue takes out again. Large tensors are not looked at, so that planning stays cheap.
+/// Moves the weights into the range of f16 by a power of two, which the epilogue takes out again.
 void BalanceWeights(GemmProblem& problem) {
-  constexpr std::int64_t kSample = 256;
-  constexpr int kTopExponent = 14;
-  constexpr int kFarthestShift = 100;
   Tensor& w = problem.w;
-  if (!w.constant || w.varying || w.type != ElementType::f32 ||
-      w.constant->type().Count() > kLargestSampledWeights) {
-    return;
-  }
-  const auto fits = [](double peak) {
-    return peak == 0 || (peak >= kTinyWeight && peak < kBeyondF16);
-  };
-  if (fits(SampleMagnitudes(*w.constant, kSample).peak)) return;
-  const double peak = FinitePeak(*w.constant);
-  if (fits(peak)) return;
-
-  const int shift = std::clamp(kTopExponent - std::ilogb(peak), -kFarthestShift, kFarthestShift);
+  const int shift = w.constant && !w.varying ? ShiftIntoF16(*w.constant) : 0;
+  if (shift == 0) return;
   const Constant factor = Constant::FromFloats({w.type, {}}, std::array{std::ldexp(1.0, shift)});
   w.constant =
       Constant::Apply(graph::ops::Elementwise{graph::ops::Function::kMul}, {*w.constant, factor})

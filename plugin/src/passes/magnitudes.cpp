@@ -65,4 +65,19 @@ double FinitePeak(const Constant& constant) {
   return peak;
 }
 
+int ShiftIntoF16(const graph::Constant& weights) {
+  constexpr std::int64_t kSample = 256;
+  constexpr int kTopExponent = 14;
+  constexpr int kFarthestShift = 100;
+  if (weights.type().type != ElementType::f32 || weights.type().Count() > kLargestSampledWeights)
+    return 0;
+  const auto fits = [](double peak) {
+    return peak == 0 || (peak >= kTinyWeight && peak < kBeyondF16);
+  };
+  if (fits(SampleMagnitudes(weights, kSample).peak)) return 0;
+  const double peak = FinitePeak(weights);
+  if (fits(peak)) return 0;
+  return std::clamp(kTopExponent - std::ilogb(peak), -kFarthestShift, kFarthestShift);
+}
+
 }  // namespace tonnage::plugin

@@ -28,6 +28,10 @@ Magnitudes SampleMagnitudes(const graph::Constant& constant, std::int64_t elemen
 /// with scales near zero, so the smallest quarter does not count.
 bool StaysNormal(const graph::Constant& weights, const graph::Constant& scale);
 
+/// The power of two that brings f32 weights into the range of f16, if they are all tiny or some are
+/// too large. Large tensors are not looked at, so that planning stays cheap.
+int ShiftIntoF16(const graph::Constant& weights);
+
 /// The largest finite magnitude. It reads the whole constant.
 double FinitePeak(const graph::Constant& constant);
 

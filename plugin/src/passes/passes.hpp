@@ -95,6 +95,10 @@ graph::Graph FoldNorms(graph::Graph graph, Holdings* holdings, const runtime::De
 /// one that reads it.
 graph::Graph JoinSeparable(graph::Graph graph, int cores);
 
+/// For tensor cores: joins a depthwise convolution to the pointwise ones on either side of it.
+graph::Graph JoinDepthwiseBlocks(graph::Graph graph, const Holdings& holdings,
+                                 const runtime::DeviceInfo& device, const CompileOptions& options);
+
 /// Reorders the nodes if that lowers the most bytes live at once.
 graph::Graph OrderForLowPeak(graph::Graph graph);
 

@@ -10,11 +10,6 @@ typedef struct {
   int piece;
 } Turn;
 
-INLINE uint from_lane(uint value, int lane) {
-  asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, -1;" : "+r"(value) : "r"(lane));
-  return value;
-}
-
 INLINE int lanes_where(bool condition) {
   uint lanes;
   asm volatile("{.reg .pred p; setp.ne.s32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1;}"
@@ -43,6 +38,9 @@ INLINE void work(local const Turn* turns, int warpgroup, local uchar* memory, Al
 #endif
 #ifdef DEPTHWISE_LINK
       case DEPTHWISE_LINK: run_window(link, piece, WEIGH, memory, &seen); break;
+#endif
+#ifdef BLOCK_LINK
+      case BLOCK_LINK: run_block(link, piece, memory, &seen); break;
 #endif
 #ifdef MAX_POOL_LINK
       case MAX_POOL_LINK: run_window(link, piece, TAKE_MAXIMUM, memory, &seen); break;

@@ -289,6 +289,7 @@ void GpuGemm::AddTo(KernelCall& call) const {
       .Buffer("out_moments", p.moments.value_or(p.out));
   call.Include("gpu_storage.cl")
       .Include("gemm_arguments.h")
+      .Include("divisor.cl")
       .Include("gemm_problem.cl")
       .Include("folded_norm.cl")
       .Include("gpu_gemm.cl")

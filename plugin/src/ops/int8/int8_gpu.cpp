@@ -103,6 +103,7 @@ class Int8GpuGemm {
         .Buffer("padding", padding);
     AddLevelEpilogue(call, problem_, columns_);
     call.Include("gemm_arguments.h")
+        .Include("divisor.cl")
         .Include("gemm_problem.cl")
         .Include("int8_gpu.cl")
         .Struct(shared::Extents{.batches = 1,
