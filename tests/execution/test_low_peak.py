@@ -69,6 +69,18 @@ def test_early_layers_that_tell_the_rows_apart_run_whole(plan_of, mix):
     assert plan_of(case, SMALL_PARTS).launches == plan_of(case, {}).launches
 
 
+def test_partitions_that_stream_weights_are_fewer_with_early_parts(plan_of):
+    graph = Image((24, 8, 96, 96))
+    x = graph.relu(graph.convolve(graph.relu(graph.convolve(graph.x, 32)), 32))
+    x = graph.relu(graph.convolve(graph.relu(graph.convolve(x, stride=8)), 256, stride=4))
+    for _ in range(12):
+        x = graph.relu(graph.convolve(x, 256))
+    case, budget = graph.case(x), {"OVER_BUDGET": "ADAPT", "MEMORY_BUDGET": "14MiB"}
+    whole, parts = plan_of(case, budget | {"BATCH_PART_SIZE": "NONE"}), plan_of(case, budget)
+    assert min(whole.streamed_weight_bytes, parts.streamed_weight_bytes) > 0
+    assert parts.partition_rows > whole.partition_rows > 0
+
+
 def test_on_a_discrete_gpu_an_output_holds_other_tensors_first(cli, build_dir, tmp_path):
     graph = Graph((2048, 64))
     x = graph.linear(graph.x, 64)

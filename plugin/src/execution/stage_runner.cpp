@@ -29,7 +29,11 @@ class WeightSender {
         next_(stage.schedule.transfers.begin()) {}
 
   void BeforeStep(int step) {
-    if (IsDue(step) && stream_.weight_queue) Send(step, *stream_.weight_queue);
+    if (IsDue(step) && stream_.weight_queue) {
+      // Earlier steps may still be reading the same part of the window.
+      stream_.weight_queue->WaitFor(stream_.queue.Mark());
+      while (IsDue(step)) SendBatch(*stream_.weight_queue);
+    }
     for (; !sent_.empty() && sent_.front().use_step <= step; sent_.pop_front()) {
       stream_.queue.WaitFor(sent_.front().arrived);
     }
@@ -45,23 +49,42 @@ class WeightSender {
     return next_ != stage_.schedule.transfers.end() && next_->send_step <= step;
   }
 
-  void Send(int step, runtime::Queue& queue) {
-    // Earlier steps may still be reading the same part of the window.
-    queue.WaitFor(stream_.queue.Mark());
+  void SendBatch(runtime::Queue& queue) {
     const runtime::Buffer& window = *stream_.scratch.At({Slot::Kind::kWindow, 0});
     const int use_step = next_->use_step;
-    for (; IsDue(step); ++next_) {
-      const Stage& stage = stage_.node->stage;
-      const WeightLocation& weight = stage_.weights[next_->weight];
+    do {
+      const StreamingSchedule::Transfer& first = *next_;
+      const WeightLocation& weight = stage_.weights[first.weight];
+      const std::uint64_t bytes = TakeNeighbours();
       runtime::Staging& staging = weight.streamed->pinned() ? no_staging_ : staging_;
-      profiler_.Time(LayerOf(stage.steps[next_->use_step]).name, "Upload", "transfer",
+      profiler_.Time(LayerOf(stage_.node->stage.steps[first.use_step]).name, "Upload", "transfer",
                      [&](runtime::Event* done) {
-                       staging.Upload(queue, window, next_->offset,
-                                      weight.streamed->data() + weight.offset,
-                                      stage.weights[next_->weight].type().Bytes(), done);
+                       staging.Upload(queue, window, first.offset,
+                                      weight.streamed->data() + weight.offset, bytes, done);
                      });
-    }
+    } while (IsInBatch());
     sent_.push_back({use_step, queue.Mark()});
+  }
+
+  bool IsInBatch() const {
+    return next_ != stage_.schedule.transfers.end() && !next_->starts_batch;
+  }
+
+  /// Moves past the batch's weights that lie in a row both on the host and in the window, and gives
+  /// their bytes. A profile has an entry for each weight.
+  std::uint64_t TakeNeighbours() {
+    const std::uint64_t start = next_->offset;
+    const WeightLocation& first = stage_.weights[next_->weight];
+    const auto follows = [&](std::uint64_t distance) {
+      const WeightLocation& weight = stage_.weights[next_->weight];
+      return next_->offset == start + distance && weight.streamed == first.streamed &&
+             weight.offset == first.offset + distance;
+    };
+    std::uint64_t bytes = 0;
+    do {
+      bytes = Aligned(bytes) + stage_.node->stage.weights[next_++->weight].type().Bytes();
+    } while (IsInBatch() && !profiler_.enabled() && follows(Aligned(bytes)));
+    return bytes;
   }
 
   const LoadedStage& stage_;

@@ -210,7 +210,7 @@ StreamingSchedule NetworkPlan::ScheduleFor(const Stage& stage) const {
   StreamingSchedule schedule = ScheduleStreaming(stage, arrangement.streaming);
   const auto window = scratch.find({Slot::Kind::kWindow, 0});
   if (window == scratch.end() || schedule.window_bytes <= window->second.size()) return schedule;
-  return ScheduleStreaming(stage, {.keys = arrangement.streaming.keys, .lookahead = 0});
+  return ScheduleStreaming(stage, {arrangement.streaming.keys, window->second.size()});
 }
 
 ScratchLayout NetworkPlan::ScratchFor(const StageNode& node,

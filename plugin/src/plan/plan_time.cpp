@@ -36,14 +36,15 @@ double StageSeconds(const NetworkPlan& plan, const Stage& stage, const Rates& ra
   auto next = schedule.transfers.begin();
   for (int step = 0; step < std::ssize(steps); ++step) {
     const auto is_due = [&] { return next != schedule.transfers.end() && next->send_step <= step; };
-    if (is_due()) {
-      host += rates.send_calls;
-      bus = std::max({bus, kernels, host}) + rates.send;
-    }
-    for (; is_due(); ++next) {
-      host += rates.weight_call;
+    if (is_due()) bus = std::max(bus, std::max(kernels, host + rates.send_calls) + rates.handover);
+    for (int first_use = 0; is_due(); ++next) {
+      if (next->starts_batch) {
+        first_use = next->use_step;
+        host += rates.send_calls;
+        bus += rates.send;
+      }
       bus += static_cast<double>(stage.weights[next->weight].type().Bytes()) / rates.streaming;
-      arrival[next->use_step] = bus;
+      arrival[first_use] = bus + rates.handover;
     }
     kernels = std::max({kernels, host, rates.overlaps ? arrival[step] : bus}) + steps[step];
     if (!plan.arrangement.merges_steps) host += rates.launch;
@@ -91,8 +92,8 @@ Rates RatesOf(const runtime::DeviceInfo& device, ElementType precision, bool is_
     flops = device.compute_capability >= 90 ? 4e12 : 1e12;
   if (!device.is_discrete) return {std::min(units * flops, 2e12), 5e10, 8e9, 8e9, false};
   Rates rates{units * flops, std::max(units * 2e10, 2e11), 4e10, is_pinned ? 4e10 : 2e10, true};
-  rates.send_calls = 30e-6;
-  rates.weight_call = 8e-6;
+  rates.send_calls = 20e-6;
+  rates.handover = 12e-6;
   return rates;
 }
 

@@ -15,9 +15,9 @@ struct Rates {
   double streaming;  ///< the same, for weights
   bool overlaps;     ///< whether transfers cost the kernels no time
   double launch = 4.5e-6;
-  double send = 8e-6;        ///< the wait before one step's weights are on their way
-  double send_calls = 0;     ///< the host's time to order them between two queues
-  double weight_call = 0;    ///< the same for each weight among them
+  double send = 8e-6;        ///< the wait before a batch of weights is on its way
+  double send_calls = 0;     ///< the host's time to order it between two queues
+  double handover = 0;       ///< until one queue learns that the other has come so far
   double partition = 60e-6;  ///< the waits between one tile and the next
 };
 

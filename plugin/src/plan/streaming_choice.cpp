@@ -1,6 +1,7 @@
 #include "plan/streaming_choice.hpp"
 
 #include <algorithm>
+#include <map>
 
 namespace tonnage::plugin {
 namespace {
@@ -9,7 +10,8 @@ namespace {
 constexpr std::uint64_t kSmallWeight = 64 << 10;
 // A few outsize weights, such as embedding tables, would set the size of the window.
 constexpr std::size_t kOutsizeCounts[] = {0, 1, 2, 4};
-constexpr int kLookaheads[] = {12, 4, 1, 0};
+// In halves of the smallest window.
+constexpr std::uint64_t kWindowSizes[] = {12, 6, 4, 3, 0};
 
 struct Weight {
   std::uint64_t key;
@@ -38,8 +40,8 @@ class Chooser {
   }
 
   /// Keeps the `outsize` largest weights resident, and `spare` bytes of the others.
-  Choice Choose(std::size_t outsize, int lookahead, std::uint64_t spare) const {
-    Choice choice{.streaming = {.lookahead = lookahead}, .needed = kept_bytes_};
+  Choice Choose(std::size_t outsize, std::uint64_t window, std::uint64_t spare) const {
+    Choice choice{.streaming = {.window = window}, .needed = kept_bytes_};
     const auto place = [&](const Weight& weight, bool resident) {
       (resident ? choice.needed : choice.streamed) += weight.size;
       if (!resident) choice.streaming.keys.insert(weight.key);
@@ -62,10 +64,14 @@ class Chooser {
   /// Fills the room that `least` leaves. Packing is not monotonic, so the window is checked again.
   Choice Fill(const Choice& least, std::size_t outsize, std::uint64_t room) const {
     for (std::uint64_t spare = room - least.needed; spare > 0; spare = spare / 8 * 7) {
-      Choice fuller = Choose(outsize, least.streaming.lookahead, spare);
+      Choice fuller = Choose(outsize, least.streaming.window, spare);
       if (fuller.needed <= room) return fuller;
     }
     return least;
+  }
+
+  std::uint64_t SmallestWindow(std::size_t outsize) const {
+    return Window(Choose(outsize, 0, 0).streaming);
   }
 
  private:
@@ -89,10 +95,13 @@ std::vector<Streaming> ChooseStreaming(const StageTree& tree, std::uint64_t room
   const Chooser chooser(tree, kept);
   std::vector<Streaming> fitting;
   Choice smallest{.needed = UINT64_MAX};
-  for (const int lookahead : kLookaheads) {
+  std::map<std::size_t, std::uint64_t> smallest_windows;
+  for (const std::size_t outsize : kOutsizeCounts)
+    smallest_windows[outsize] = chooser.SmallestWindow(outsize);
+  for (const std::uint64_t halves : kWindowSizes) {
     std::optional<Choice> best;
-    for (const std::size_t outsize : kOutsizeCounts) {
-      Choice choice = chooser.Choose(outsize, lookahead, 0);
+    for (const auto& [outsize, least] : smallest_windows) {
+      Choice choice = chooser.Choose(outsize, least * halves / 2, 0);
       if (choice.needed <= room) {
         choice = chooser.Fill(choice, outsize, room);
         if (!best || choice.streamed < best->streamed) best = std::move(choice);

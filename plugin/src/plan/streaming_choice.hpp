@@ -5,7 +5,7 @@
 
 namespace tonnage::plugin {
 
-/// For each lookahead that can, the choice that streams the fewest bytes so that the resident
+/// For each size of window that can, the choice that streams the fewest bytes so that the resident
 /// weights and one window fit in `room`. If none can, it gives the one choice that needs the least.
 /// The weights with the keys `kept` stay resident.
 std::vector<Streaming> ChooseStreaming(const StageTree& tree, std::uint64_t room,

@@ -15,9 +15,88 @@ namespace tonnage::plugin {
 namespace {
 
 constexpr std::uint64_t kSmallestSharedAlone = 16 << 10;
-/// Weights are sent in batches, since the calls for one take as long as the bus needs for this.
-constexpr std::uint64_t kLargestBatch = 2 << 20;
-constexpr std::uint64_t kFewestBatches = 16;
+/// Weights are sent in batches, since ordering one between two queues takes as long as the bus
+/// needs for half a MiB. A window holds several, so that some travel while another is in use.
+constexpr std::uint64_t kLargestBatch = 4 << 20;
+constexpr std::uint64_t kFewestBatches = 12, kBatchesInAWindow = 4;
+
+using Transfer = StreamingSchedule::Transfer;
+
+/// Hands out the room of a window in turn, as a ring, to weights that each keep it up to a step.
+class Ring {
+ public:
+  explicit Ring(std::uint64_t size) : size_(size) {}
+
+  /// Side by side, from the earliest step that has room for all. False if their first use has none.
+  bool Place(std::span<Transfer> batch, const std::vector<runtime::Lifetime>& uses) {
+    std::uint64_t bytes = 0;
+    for (const Transfer& transfer : batch) bytes += uses[transfer.weight].size;
+    while (!FindRoom(bytes)) {
+      if (held_.empty()) return false;
+      const auto end_of = [](const auto& entry) { return entry.second.upper; };
+      step_ = end_of(*std::ranges::min_element(held_, {}, end_of));
+      std::erase_if(held_, [&](const auto& entry) { return end_of(entry) <= step_; });
+    }
+    for (Transfer& transfer : batch) {
+      transfer.send_step = static_cast<int>(step_);
+      transfer.offset = head_;
+      transfer.starts_batch = &transfer == batch.data();
+      head_ += held_.emplace(head_, uses[transfer.weight]).first->second.size;
+    }
+    return step_ <= batch.front().use_step;
+  }
+
+ private:
+  /// Moves the head there.
+  bool FindRoom(std::uint64_t bytes) {
+    for (std::uint64_t start : {head_, std::uint64_t{0}}) {
+      for (const auto& [offset, use] : held_) {
+        if (offset < start + bytes) start = std::max(start, offset + use.size);
+      }
+      if (start + bytes > size_) continue;
+      head_ = start;
+      return true;
+    }
+    return false;
+  }
+
+  const std::uint64_t size_;
+  std::uint64_t head_ = 0;
+  std::int64_t step_ = 0;
+  std::map<std::uint64_t, runtime::Lifetime> held_;  // by offset
+};
+
+bool SendEarly(std::span<Transfer> transfers, const std::vector<runtime::Lifetime>& uses,
+               std::uint64_t window) {
+  std::uint64_t streamed = 0;
+  for (const Transfer& transfer : transfers) streamed += uses[transfer.weight].size;
+  const std::uint64_t limit =
+      std::min({kLargestBatch, streamed / kFewestBatches, window / kBatchesInAWindow});
+  Ring ring(window);
+  while (!transfers.empty()) {
+    std::size_t count = 0;
+    for (std::uint64_t bytes = 0; count < transfers.size(); ++count) {
+      bytes += uses[transfers[count].weight].size;
+      if (count && bytes > limit && transfers[count].use_step > transfers[count - 1].use_step)
+        break;
+    }
+    if (!ring.Place(transfers.first(count), uses)) return false;
+    transfers = transfers.subspan(count);
+  }
+  return true;
+}
+
+void SendWhenNeeded(std::span<Transfer> transfers, const std::vector<runtime::Lifetime>& uses) {
+  std::vector<runtime::Lifetime> lifetimes;
+  lifetimes.reserve(transfers.size());
+  for (const Transfer& transfer : transfers) lifetimes.push_back(uses[transfer.weight]);
+  const runtime::Packing packing = runtime::PackBuffers(lifetimes, {.effort = 0});
+  for (std::size_t i = 0; i < transfers.size(); ++i) {
+    transfers[i].send_step = transfers[i].use_step;
+    transfers[i].offset = packing.offsets[i];
+    transfers[i].starts_batch = i == 0 || transfers[i].use_step > transfers[i - 1].use_step;
+  }
+}
 
 std::string HashContents(const WeightBlock& block) {
   const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
@@ -91,40 +170,20 @@ std::vector<std::string> NameByContents(const std::vector<WeightBlock>& blocks) 
 StreamingSchedule ScheduleStreaming(const Stage& stage, const Streaming& streaming) {
   StreamingSchedule schedule;
   if (streaming.keys.empty()) return schedule;
-  const std::vector<runtime::Lifetime> uses = WeightUses(stage);
-  std::vector<runtime::Lifetime> lifetimes;
-  std::uint64_t streamed = 0;
-  const auto size_of = [&](std::size_t weight) {
-    return Aligned(stage.weights[weight].type().Bytes());
-  };
+  std::vector<runtime::Lifetime> uses = WeightUses(stage);
+  std::vector<Transfer>& transfers = schedule.transfers;
   for (std::size_t i = 0; i < uses.size(); ++i) {
+    uses[i].size = Aligned(stage.weights[i].type().Bytes());
     if (!uses[i].upper || !streaming.keys.contains(stage.weights[i].Key())) continue;
-    const int use = static_cast<int>(uses[i].lower);
-    schedule.transfers.push_back(
-        {static_cast<int>(i), std::max(0, use - streaming.lookahead), use});
-    streamed += size_of(i);
+    transfers.push_back(
+        {.weight = static_cast<int>(i), .use_step = static_cast<int>(uses[i].lower)});
   }
-  std::ranges::stable_sort(schedule.transfers, {}, &StreamingSchedule::Transfer::use_step);
-
-  // With no lookahead the window must be the smallest, so nothing leaves early.
-  const std::uint64_t batch_limit =
-      streaming.lookahead ? std::min(kLargestBatch, streamed / kFewestBatches) : 0;
-  std::uint64_t batch_bytes = 0;
-  int batch_step = 0;
-  for (StreamingSchedule::Transfer& transfer : schedule.transfers) {
-    const std::uint64_t size = size_of(transfer.weight);
-    batch_bytes += size;
-    if (transfer.send_step > batch_step && batch_bytes > batch_limit) {
-      batch_bytes = size;
-      batch_step = transfer.send_step;
-    }
-    transfer.send_step = batch_step;
-    lifetimes.push_back({batch_step, uses[transfer.weight].upper, size});
+  std::ranges::stable_sort(transfers, {}, &Transfer::use_step);
+  if (!SendEarly(transfers, uses, streaming.window)) SendWhenNeeded(transfers, uses);
+  for (const Transfer& transfer : transfers) {
+    schedule.window_bytes =
+        std::max(schedule.window_bytes, transfer.offset + uses[transfer.weight].size);
   }
-  const runtime::Packing packing = runtime::PackBuffers(lifetimes, {.effort = 0});
-  for (std::size_t i = 0; i < lifetimes.size(); ++i)
-    schedule.transfers[i].offset = packing.offsets[i];
-  schedule.window_bytes = packing.size;
   return schedule;
 }
 

@@ -36,7 +36,9 @@ std::vector<runtime::Lifetime> WeightUses(const Stage& stage);
 /// Which weights stay on the host, to be sent in every inference.
 struct Streaming {
   std::unordered_set<std::uint64_t> keys;
-  int lookahead = 0;  ///< how many steps before its first use a weight is sent
+  /// Each leaves as soon as it has room in so many bytes. With too few, such as 0, each leaves when
+  /// it is needed, and they take the least room.
+  std::uint64_t window = 0;
 };
 
 /// When and where one stage's streamed weights pass through a stream's window.
@@ -46,6 +48,7 @@ struct StreamingSchedule {
     int send_step = 0;
     int use_step = 0;
     std::uint64_t offset = 0;
+    bool starts_batch = false;  ///< whose weights leave at one step, and count as arrived together
   };
 
   std::vector<Transfer> transfers;  ///< by send_step, and so by use_step too
