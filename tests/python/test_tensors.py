@@ -62,6 +62,21 @@ def test_a_requests_tensor_takes_new_shapes(negation):
     np.testing.assert_array_equal(request.infer()[0], -FRAME[:1])
 
 
+@pytest.mark.parametrize(
+    "given",
+    [FRAME, FRAME.T, FRAME[::2, 1:], FRAME[:0], FRAME.astype(">f4"), FRAME.astype(int).tolist()],
+    ids=["dense", "transposed", "strided", "empty", "big_endian", "lists"],
+)
+def test_a_small_input_of_a_dynamic_shape_is_read_in_any_form(negation, given):
+    np.testing.assert_array_equal(negation(given)[0], -np.asarray(given, np.float32), strict=True)
+
+
+def test_shared_outputs_follow_the_shape_of_each_inference(negation):
+    request = negation.create_infer_request()
+    for given in FRAME, FRAME + 1, FRAME.T, FRAME[:2], FRAME:
+        np.testing.assert_array_equal(request.infer(given, share_outputs=True)[0], -given)
+
+
 def test_the_latency_of_an_asynchronous_inference_ends_with_it(negation):
     request = negation.create_infer_request()
     assert request.latency == 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,22 +27,23 @@ class Decoder:
 
     def __init__(self, names: Sequence[str], others: Mapping[str, np.ndarray] | None) -> None:
         self.names = list(names)
-        self.others = dict(others or {})
+        self.others = {name: array for name, array in (others or {}).items() if name in names}
         self.length = 0
 
     def step(self, tokens: Any) -> np.ndarray:
         """The logits for more tokens, given as [count] or [batch, count]."""
-        ids = np.atleast_2d(np.asarray(tokens, np.int64))
+        ids = np.array(tokens, np.int64, ndmin=2)
         batch, count = ids.shape
-        positions = np.arange(self.length, self.length + count)
-        known = {
-            "input_ids": ids,
-            "attention_mask": np.ones((batch, self.length + count), np.int64),
-            "position_ids": positions[None].repeat(batch, 0),
-            "cache_position": positions,
-            "beam_idx": np.arange(batch, dtype=np.int32),
-        } | self.others
-        logits = self._infer({name: known[name] for name in self.names if name in known}, batch)
+        start, end = self.length, self.length + count
+        makers: dict[str, Callable[[], np.ndarray]] = {
+            "input_ids": lambda: ids,
+            "attention_mask": lambda: np.ones((batch, end), np.int64),
+            "position_ids": lambda: np.arange(start, end)[None].repeat(batch, 0),
+            "cache_position": lambda: np.arange(start, end),
+            "beam_idx": lambda: np.arange(batch, dtype=np.int32),
+        }
+        inputs = {name: makers[name]() for name in self.names if name in makers}
+        logits = self._infer(inputs | self.others, batch)
         self.length += count
         return logits
 

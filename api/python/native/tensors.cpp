@@ -9,15 +9,27 @@ using Array = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 using Bytes = nb::ndarray<nb::numpy, std::uint8_t, nb::ndim<1>>;
 using Strided = nb::ndarray<nb::ro, nb::device::cpu>;
 
-void RequireSize(const Array& array, std::size_t bytes) {
-  if (array.nbytes() != bytes) throw InvalidArgument("the array is not the size of the tensor");
+void RequireSize(std::size_t array_bytes, std::size_t tensor_bytes) {
+  if (array_bytes != tensor_bytes) throw InvalidArgument("the array is not the size of the tensor");
 }
 
 /// The Blob keeps the array alive.
 Blob::Ptr WrapArray(std::string_view type, const Shape& shape, const Array& array) {
-  RequireSize(array, ByteSize(ToElementType(type), ElementCount(shape)));
+  RequireSize(array.nbytes(), ByteSize(ToElementType(type), ElementCount(shape)));
   return Blob::Wrap(ToElementType(type), shape, const_cast<void*>(array.data()),
                     DroppedUnderGil(std::make_shared<Array>(array)));
+}
+
+/// Of a small array in row-major order. The buffer protocol takes a tenth of nb::ndarray's time.
+Blob::Ptr CopyArray(std::string_view type, nb::handle array) {
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_ND) != 0) throw nb::python_error();
+  const std::unique_ptr<Py_buffer, decltype(&PyBuffer_Release)> held(&buffer, PyBuffer_Release);
+  Blob::Ptr blob =
+      Blob::Create(ToElementType(type), Shape(buffer.shape, buffer.shape + buffer.ndim));
+  RequireSize(buffer.len, blob->byteSize());
+  if (buffer.len) blob->CopyFrom(buffer.buf);
+  return blob;
 }
 
 /// The array keeps the Blob alive.
@@ -34,6 +46,7 @@ void BindBlob(nb::module_& module) {
                     return Blob::Create(ToElementType(type), shape);
                   })
       .def_static("wrap", WrapArray, nb::arg(), nb::arg(), nb::arg().noconvert())
+      .def_static("copy_of", CopyArray)
       .def_prop_ro("shape", &Blob::shape)
       .def_prop_ro("type", [](const Blob& blob) { return ToString(blob.element_type()); })
       .def_prop_ro("byte_size", &Blob::byteSize)
@@ -41,7 +54,7 @@ void BindBlob(nb::module_& module) {
       .def("bytes", ViewBytes)
       .def("copy_from",
            [](Blob& blob, const Array& source) {
-             RequireSize(source, blob.byteSize());
+             RequireSize(source.nbytes(), blob.byteSize());
              const Unlocked unlocked;
              blob.CopyFrom(source.data());
            })

@@ -136,18 +136,15 @@ class _Input:
         if isinstance(value, Tensor):
             return self.set([value])
         self.tensors, self._passed = (), None
-        if _dlpack.is_lent(value):
-            value, lent_type = _dlpack.borrow(value)
-            if lent_type is Type.bf16 and self._type != "bf16":
-                value = _dlpack.widened(value)
-        share = share or isinstance(value, np.memmap)  # It may be larger than the memory.
-        array = np.asarray(value)
-        if self._type == "bf16" and array.dtype != np.uint16:
-            raise Unsupported("NumPy has no bf16; pass the bits as uint16")
-        if array.dtype.kind not in "biuf":
-            raise InvalidArgument(f"an input takes numbers, not {array.dtype}")
-        if array.shape != self._static_shape or (share and array.nbytes > _QUICKER_TO_COPY):
-            dtype = dtype_of(self._type)
+        dtype = dtype_of(self._type)
+        array = value
+        if type(value) is not np.ndarray or value.dtype != dtype:
+            share = share or isinstance(value, np.memmap)  # It may be larger than the memory.
+            array = self._numbers(value)
+        is_small = array.nbytes <= _QUICKER_TO_COPY
+        if array.shape != self._static_shape and is_small:
+            return self._pass(_native.Blob.copy_of(self._type, np.asarray(array, dtype, "C")))
+        if array.shape != self._static_shape or (share and not is_small):
             array = np.require(array, dtype, ["C", "A"]) if share else _copy(array, dtype)
             return self._pass(_native.Blob.wrap(self._type, array.shape, array))
         # The request's own memory is pinned where that makes uploads faster.
@@ -158,6 +155,18 @@ class _Input:
         if own is None:
             own = self._own = view(self._request.get_input(self._index))
         _fill(own, array)
+
+    def _numbers(self, value: Any) -> np.ndarray:
+        if _dlpack.is_lent(value):
+            value, lent_type = _dlpack.borrow(value)
+            if lent_type is Type.bf16 and self._type != "bf16":
+                value = _dlpack.widened(value)
+        array = np.asarray(value)
+        if self._type == "bf16" and array.dtype != np.uint16:
+            raise Unsupported("NumPy has no bf16; pass the bits as uint16")
+        if array.dtype.kind not in "biuf":
+            raise InvalidArgument(f"an input takes numbers, not {array.dtype}")
+        return array
 
     def drop_view(self) -> None:
         self._own = self._passed = None
@@ -170,26 +179,24 @@ class _Output:
     def __init__(self, request: _native.Request, port: Output) -> None:
         self._request = request
         self._index = port.index
-        self._stays_in_place = port.partial_shape.is_static
-        self._own: np.ndarray | None = None
+        self._last: tuple[_native.Blob, np.ndarray] | None = None  # A view is slow to make.
 
     def set(self, blob: _native.Blob) -> None:
         self._request.set_output(self._index, blob)
-        self._stays_in_place = False
-        self._own = None
+        self._last = None
 
     def fetch(self, share: bool) -> np.ndarray:
-        array = self._own
-        if array is None:
-            blob = self._request.get_output(self._index)
+        blob = self._request.get_output(self._index)
+        if self._last is None or self._last[0] is not blob:
+            self._last = None
             if blob.on_device:
                 return view(blob.copy())
-            array = view(blob)
-            self._own = array if self._stays_in_place else None
+            self._last = blob, view(blob)
+        array = self._last[1]
         return array.view() if share else _copy(array, array.dtype)
 
     def drop_view(self) -> None:
-        self._own = None
+        self._last = None
 
 
 @errors_hold_no_memory

@@ -21,7 +21,7 @@ void AlarmWatch::BeforeSteps(const Stage& stage) {
   if (displaced_ == kAlarmRaised) displaced_ = 0;
 }
 
-/// The stream has a word of its own only if requests have no pinned output to lend one. The end of
+/// A stream with no word of its own borrows one from a pinned output of the request. The end of
 /// such an output is best, if it is padding or if this inference has no use for it.
 Place AlarmWatch::Pinned() {
   if (const runtime::Buffer* own = stream_.scratch.At({Slot::Kind::kAlarm, 0})) return {own};

@@ -247,8 +247,9 @@ ScratchLayout NetworkPlan::ScratchFor(const StageNode& node,
     add(Slot::Kind::kOutput, index, Purpose::kIo, node.stage.outputs[i].Bytes());
   }
   const auto is_pinned = [](const auto& port) { return port && port->staging.size(); };
+  // A word in an output must be read before the download starts, which would delay every token.
   if (node.stage.alarm && node.stage.alarm->address.space == Space::kAlarm &&
-      std::ranges::none_of(outputs, is_pinned)) {
+      (compiler.decoder() || std::ranges::none_of(outputs, is_pinned))) {
     layout[{Slot::Kind::kAlarm, 0}] = {MemoryType::kUsmHost, Purpose::kIo, kAlignment};
   }
   std::uint64_t largest_transfer = 0;
