@@ -1,5 +1,5 @@
-// Takes a matrix from global memory straight into the registers of mma instructions, a Piece of 16
-// columns by 64 k at a time. A sum does not mind the order of k, so lane 4g + t simply holds sixteen
+// Takes a matrix from global memory into the registers of mma instructions, a Piece of 16 columns
+// by 64 k at a time. A sum does not mind the order of k, so lane 4g + t simply holds sixteen
 // k of two columns, as eight pairs of each. They are the 16-byte CHUNKs 0 and 1 of a row of halves.
 //
 // Floats are SHUFFLED. Levels are packed by 16 and 16, and their entries are whole.
@@ -23,15 +23,6 @@ INLINE uint multiply_pairs(uint a, uint b) {
   return result;
 }
 
-// Leaves the first cache to the rows.
-INLINE uint4 load_once(global const uint4* from) {
-  uint a, b, c, d;
-  asm volatile("ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0,%1,%2,%3}, [%4];"
-               : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
-               : "l"(from));
-  return (uint4)(a, b, c, d);
-}
-
 #define LOADS_A_PIECE (BITS / 4)
 #define CHUNK(t, which) (BITS == 16 ? (t) + 4 * (which) : 2 * (t) + (which))
 // The place among a piece's columns of a lane's first or second.
@@ -51,23 +42,68 @@ typedef struct {
   Entry entries[2];
 } Piece;
 
-// Past the last step it gives zeros.
-INLINE void load_piece(Piece* piece, global const uchar* w, global const uchar* table, MatrixShape shape, int tile,
-                        int step) {
-  const int g = get_local_id(0) % 32 / 4, t = get_local_id(0) % 4;
-  UNROLL for (int i = 0; i < LOADS_A_PIECE; ++i) piece->words[i] = 0;
-  piece->entries[0] = piece->entries[1] = 0;
-  if (step * 64 >= shape.packed_k) return;
+// A ring of pieces on their way is indexed by a loop. For floats that is unrolled, and the ring is in
+// registers, which take them sooner. Levels have too much code for that, so they wait in local memory.
 #if BITS == 16
-  global const uint4* row = (global const uint4*)w + ((long)step * shape.packed_n + tile * 16 + g) * 8;
-  UNROLL for (int i = 0; i < 4; ++i) piece->words[i] = load_once(row + i / 2 * 64 + (CHUNK(t, i % 2) ^ g));
-#else
-  global const uint4* first = (global const uint4*)w + ((long)tile * (shape.packed_k / 16) + step * 4 + t) * 8 * LOADS_A_PIECE;
-  UNROLL for (int i = 0; i < LOADS_A_PIECE; ++i) piece->words[i] = load_once(first + g + 8 * i);
-  const long line = (long)tile * shape.runs + run_of(step * 64 + t * 16, shape.runs);
-  UNROLL for (int i = 0; i < 2; ++i) piece->entries[i] = ((global const Entry*)table)[line * 16 + PLACE(g, i)];
-#endif
+#define UNROLL_RING UNROLL
+#define AWAIT_PIECES(later_steps)
+typedef Piece SentPiece;
+
+// Leaves the first cache to the rows.
+INLINE uint4 load_once(global const uint4* from) {
+  uint a, b, c, d;
+  asm volatile("ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0,%1,%2,%3}, [%4];"
+               : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+               : "l"(from));
+  return (uint4)(a, b, c, d);
 }
+
+// Past the last step it gives zeros.
+INLINE void send_piece(SentPiece* to, global const uchar* w, global const uchar* table, MatrixShape shape, int tile,
+                       int step) {
+  const int g = get_local_id(0) % 32 / 4, t = get_local_id(0) % 4;
+  UNROLL for (int i = 0; i < 4; ++i) to->words[i] = 0;
+  if (step * 64 >= shape.packed_k) return;
+  global const uint4* row = (global const uint4*)w + ((long)step * shape.packed_n + tile * 16 + g) * 8;
+  UNROLL for (int i = 0; i < 4; ++i) to->words[i] = load_once(row + i / 2 * 64 + (CHUNK(t, i % 2) ^ g));
+}
+
+INLINE Piece take_piece(const SentPiece* from) { return *from; }
+#else
+#define UNROLL_RING _Pragma("unroll 2")
+#define AWAIT_PIECES(later_steps) WAIT_FOR_COPIES(later_steps); sync_warp()
+typedef struct {
+  uint4 words[LOADS_A_PIECE * 32];
+  Entry entries[4][16];
+} SentPiece;
+
+// Of a word in a SentPiece. Each line of eight is shuffled, so that its readers use all the banks.
+INLINE int sent_place(int line, int word) { return line * 8 + (word ^ (line * (8 / BITS) & 6)); }
+
+INLINE void send_piece(local SentPiece* to, global const uchar* w, global const uchar* table, MatrixShape shape,
+                       int tile, int step) {
+  if (step * 64 >= shape.packed_k) return;
+  const int lane = get_local_id(0) % 32, g = lane / 4, t = lane % 4;
+  global const uint4* first = (global const uint4*)w + ((long)tile * (shape.packed_k / 64) + step) * 32 * LOADS_A_PIECE;
+  UNROLL for (int i = 0; i < LOADS_A_PIECE; ++i) {
+    copy_async(LOCAL_ADDRESS(&to->words[sent_place(4 * i + lane / 8, lane % 8)]), first + 32 * i + lane, true);
+  }
+  const long line = (long)tile * shape.runs + run_of(step * 64 + t * 16, shape.runs);
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(LOCAL_ADDRESS(&to->entries[t][2 * g])),
+               "l"((global const Entry*)table + line * 16 + 2 * g), "n"(2 * sizeof(Entry))
+               : "memory");
+}
+
+// Its place may take the next piece at once.
+INLINE Piece take_piece(local const SentPiece* from) {
+  const int g = get_local_id(0) % 32 / 4, t = get_local_id(0) % 4;
+  Piece piece;
+  UNROLL for (int i = 0; i < LOADS_A_PIECE; ++i) piece.words[i] = from->words[sent_place(t * LOADS_A_PIECE + i, g)];
+  UNROLL for (int i = 0; i < 2; ++i) piece.entries[i] = from->entries[t][PLACE(g, i)];
+  sync_warp();
+  return piece;
+}
+#endif
 
 INLINE uint word_of(uint4 words, int i) {
   return i == 0 ? words.x : i == 1 ? words.y : i == 2 ? words.z : words.w;

@@ -72,6 +72,9 @@ INLINE Target target_of(const MatrixRows* p, int first_row, int first_column, in
 }
 
 typedef struct {
+#if BITS < 16
+  SentPiece rings[WARPS][DEPTH][PARTS];
+#endif
 #if HELD_ROWS
   uint4 held[HELD_ROWS * PITCH];
   float scratch[2][HELD_ROWS][WARPS];
@@ -87,7 +90,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void row_gemm_mma(MATR
   local Room room[1];
   const uint group = get_group_id(0);
 #endif
-  const int self = get_local_id(0), warp = self / 32, g = self % 32 / 4, t = self % 4;
+  const int self = get_local_id(0), warp = same_in_warp(self / 32), g = self % 32 / 4, t = self % 4;
   const int slice = warp % SLICES, steps = p.matrix.packed_k / 64, length = p.matrix.k;
   // Work-groups that run together share their weights.
   const uint row_groups = HELD_ROWS ? 1 : (p.m + BLOCKS * 8 - 1) / (BLOCKS * 8);
@@ -116,11 +119,18 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void row_gemm_mma(MATR
 #endif
 #endif
 
-#define LOAD_STEP(into, step)                                                                    \
-  FOR_PARTS load_piece(into + part, WEIGHTS_OF(part >= TILES), TABLE_OF(part >= TILES), p.matrix, \
-                       min(first_tile + part % TILES, last_tile), step)
-  Piece ring[DEPTH][PARTS];
-  UNROLL for (int d = 0; d < DEPTH; ++d) LOAD_STEP(ring[d], d * SLICES + slice);
+#if BITS < 16
+  local SentPiece (*ring)[PARTS] = room->rings[warp];
+#else
+  SentPiece ring[DEPTH][PARTS];
+#endif
+#define SEND_STEP(slot, step)                                                                         \
+  FOR_PARTS send_piece(&ring[slot][part], WEIGHTS_OF(part >= TILES), TABLE_OF(part >= TILES), p.matrix, \
+                       min(first_tile + part % TILES, last_tile), step);                              \
+  if (BITS < 16) commit_copies()
+  UNROLL_RING for (int slot = 0; slot < DEPTH; ++slot) {
+    SEND_STEP(slot, slot * SLICES + slice);
+  }
 #ifdef MERGED
   await_inputs(turn);
   LOAD_OWN_CHUNKS
@@ -161,9 +171,10 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void row_gemm_mma(MATR
 
   float sums[PARTS][BLOCKS][4];
   FOR_PARTS FOR_BLOCKS UNROLL for (int i = 0; i < 4; ++i) sums[part][block][i] = 0.0f;
-  NO_UNROLL for (int first = 0; first < steps; first += DEPTH * SLICES) {
-    UNROLL for (int d = 0; d < DEPTH; ++d) {
-      const int step = first + d * SLICES + slice;
+  NO_UNROLL for (int first = slice; first < steps; first += DEPTH * SLICES) {
+    UNROLL_RING for (int slot = 0; slot < DEPTH; ++slot) {
+      const int step = first + slot * SLICES;
+      if (BITS < 16 && step >= steps) break;
       uint4 x[BLOCKS][2];
       FOR_BLOCKS UNROLL for (int i = 0; i < 2; ++i) {
         const int chunk = step * 8 + CHUNK(t, i);
@@ -175,16 +186,19 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void row_gemm_mma(MATR
         if (row < p.m && chunk * 8 < length) x[block][i] = ((global const uint4*)(POINTER(a) + row * p.a_row))[chunk];
 #endif
       }
+      AWAIT_PIECES(DEPTH - 1);
+      Piece pieces[PARTS];
+      FOR_PARTS pieces[part] = take_piece(&ring[slot][part]);
       FOR_PARTS {
         uint low[8], high[8];
-        unpack(&ring[d][part], 0, p.matrix.zero, low);
-        unpack(&ring[d][part], 1, p.matrix.zero, high);
+        unpack(pieces + part, 0, p.matrix.zero, low);
+        unpack(pieces + part, 1, p.matrix.zero, high);
         UNROLL for (int i = 0; i < 8; i += 2) FOR_BLOCKS {
           mma(sums[part][block], (uint4)(low[i], high[i], low[i + 1], high[i + 1]),
               i % 4 ? x[block][i / 4].hi : x[block][i / 4].lo);
         }
       }
-      LOAD_STEP(ring[d], step + DEPTH * SLICES);
+      SEND_STEP(slot, step + DEPTH * SLICES);
     }
   }
 

@@ -132,8 +132,9 @@ void LowerOnGpu(Lowering& lowering, const AttentionProblem& given) {
   };
   const std::int64_t lanes = LanesOfAKey(problem);
   const bool is_intel = device.is_gpu && device.vendor == runtime::Vendor::kIntel;
+  const std::int64_t usual_items = device.compute_capability >= 90 ? 256 : 128;
   Sharing sharing = {.heads = HeadsTogether(problem, tuned("heads", is_intel ? 2 : 4, 1, 8)),
-                     .split_keys = tuned("split_keys", 64, 1, 1 << 20),
+                     .split_keys = tuned("split_keys", usual_items / 2, 1, 1 << 20),
                      .filling_groups = tuned("groups_per_unit", 2, 1, 16) * device.compute_units};
   // Each work-item hands on its sums, and a peak and a total at the most, through local memory.
   const auto bytes_of = [&](std::int64_t items) {
@@ -142,7 +143,7 @@ void LowerOnGpu(Lowering& lowering, const AttentionProblem& given) {
   std::int64_t most_items = std::bit_floor<std::uint64_t>(device.max_work_group_size);
   while (most_items > lanes && !HoldsLocally(device, bytes_of(most_items))) most_items /= 2;
   sharing.items = std::bit_floor<std::uint64_t>(
-      tuned("group", std::min<std::int64_t>(128, most_items), lanes, most_items));
+      tuned("group", std::min(usual_items, most_items), lanes, most_items));
   sharing.splits = CeilDiv(sharing.filling_groups, UnsplitGroups(problem, sharing.heads));
 
   // OpenCL 1.2 does not order the stores of one work-group for another. These devices do.

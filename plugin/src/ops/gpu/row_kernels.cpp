@@ -16,22 +16,34 @@ constexpr std::int64_t kTileColumns = 16, kBlockRows = 8, kStep = 64;
 constexpr std::int64_t kMostRowsOnLevels = 256;
 /// In weights. A classifier's last layer takes about as long as any launch, whatever its kernel.
 constexpr std::int64_t kLargestHead = 1 << 22;
-constexpr std::int64_t kTypicalResidentWarps = 32, kMergedWarps = 8;
+constexpr std::int64_t kTypicalResidentWarps = 32, kMergedWarps = 8, kMergedBytes = 128 << 10;
+constexpr std::int64_t kDriversBytes = 1024;  ///< of local memory, for each work-group
 
 /// How row_gemm_mma.cl shares out a product, with the sizes of one tile.
 struct Sharing {
-  Sharing(const MatrixProduct& product, std::int64_t held_rows, const Sizes& sizes)
+  Sharing(const MatrixProduct& product, const runtime::DeviceInfo& device, std::int64_t held_rows,
+          const Sizes& sizes)
       : warps(sizes.at("warps")),
         slices(sizes.at("slices")),
         tiles(sizes.contains("tiles") ? sizes.at("tiles") : 1),
         blocks(sizes.contains("blocks") ? sizes.at("blocks") : 1),
         parts(tiles * (product.partner ? 2 : 1)),
         step_loads(parts * BitWidth(product.matrix.w.type) / 4),
-        steps(CeilDiv(CeilDiv(product.problem.k, kStep), slices)),
-        depth(std::clamp<std::int64_t>(sizes.at("loads") / step_loads, 1, steps)),
-        held_bytes(held_rows * 2 * (RoundUp(product.problem.k, kStep) + kStep / 2)),
-        sums_bytes(4 * warps * parts * kTileColumns *
-                   (held_rows ? held_rows : blocks * kBlockRows)) {}
+        steps(CeilDiv(CeilDiv(product.problem.k, kStep), slices)) {
+    depth = std::clamp<std::int64_t>(sizes.at("loads") / step_loads, 1, steps);
+    local_bytes = held_rows * 2 * (RoundUp(product.problem.k, kStep) + kStep / 2) +
+                  4 * warps * parts * kTileColumns * (held_rows ? held_rows : blocks * kBlockRows) +
+                  8 * warps * held_rows;
+    const std::optional<Tensor>& table = product.matrix.table;
+    if (!table) return;
+    // Levels wait in local memory, of which a work-group leaves half to the next.
+    const std::int64_t entry_bytes = ByteSize(table->type, product.matrix.entry_size);
+    const std::int64_t step_bytes = warps * (512 * step_loads + parts * 64 * entry_bytes);
+    const std::int64_t room =
+        static_cast<std::int64_t>(device.local_memory) / 2 - kDriversBytes - local_bytes;
+    depth = std::clamp<std::int64_t>(room / step_bytes, 1, depth);
+    local_bytes += depth * step_bytes;
+  }
 
   std::array<std::int64_t, 3> Groups(const Matrix& matrix, std::int64_t m) const {
     const std::int64_t columns = RoundUp(matrix.n, matrix.packing.swizzle ? 32 : kTileColumns);
@@ -43,7 +55,7 @@ struct Sharing {
     TileDemand demand = {.tiles = Groups(matrix, m)[0],
                          .steps = steps * step_loads,
                          .group_size = 32 * warps,
-                         .local_memory = held_bytes + sums_bytes + 4 * warps,
+                         .local_memory = local_bytes,
                          .resident = CeilDiv(kTypicalResidentWarps / (blocks > 1 ? 2 : 1), warps)};
     if (warps % slices != 0 || tiles * blocks > 32 || depth * step_loads > 32) {
       demand.broken_rule = "slices must divide warps, and loads and tiles * blocks be at most 32";
@@ -55,8 +67,8 @@ struct Sharing {
   std::int64_t parts;       ///< the tiles that a warp multiplies, a partner's among them
   std::int64_t step_loads;  ///< of 16 bytes, by one work-item
   std::int64_t steps;       ///< of one warp
-  std::int64_t depth;       ///< the steps that it has loaded ahead
-  std::int64_t held_bytes, sums_bytes;
+  std::int64_t depth = 1;   ///< the steps that it has on their way
+  std::int64_t local_bytes = 0;
 };
 
 }  // namespace
@@ -80,7 +92,7 @@ bool LaunchOnTensorCores(Lowering& lowering, const MatrixProduct& product) {
                                     : has_blocks                ? 64
                                                                 : kBlockRows;
   const auto call_with = [&](const TileChoice& choice) {
-    const Sharing sharing(product, held_rows, choice.sizes());
+    const Sharing sharing(product, lowering.device(), held_rows, choice.sizes());
     KernelCall call = product.Call("row_gemm_mma.cl", "row_gemm_mma", problem.a, 8);
     choice.AddTo(call);
     return WatchWidened(lowering, call)
@@ -93,11 +105,12 @@ bool LaunchOnTensorCores(Lowering& lowering, const MatrixProduct& product) {
         .Groups(sharing.Groups(matrix, problem.m), {32 * sharing.warps, 1, 1});
   };
   // Products that share a launch share the size of its work-groups.
-  const bool may_merge = held_rows && HasWgmma(lowering) && lowering.options().merge_steps;
+  const bool may_merge = held_rows && HasWgmma(lowering) && lowering.options().merge_steps &&
+                         HoldsLocally(lowering.device(), kMergedBytes);
   const Sizes preferred = may_merge ? Sizes{{"warps", kMergedWarps}} : Sizes();
   const auto choose = [&](bool follows_tuning) {
     const auto demand = [&](const Sizes& sizes) {
-      return Sharing(product, held_rows, sizes).Demand(matrix, nominal_rows);
+      return Sharing(product, lowering.device(), held_rows, sizes).Demand(matrix, nominal_rows);
     };
     return TileChoice(lowering, has_blocks ? "block_gemm_mma" : "row_gemm_mma",
                       ShapeName(problem, nominal_rows), demand, follows_tuning, preferred);
