@@ -100,6 +100,12 @@ def quantised_activations():
     return g.case(g.op("DequantizeLinear", steps, *step)), ["gemm"]
 
 
+def a_token_type_that_is_always_the_same():
+    g = Graph((3, 200, 32))
+    types = g.op("Gather", g.noise(2, 32), g.constant(np.ones((3, 200)), np.int64), shape=g.x.shape)
+    return g.case(g.linear(g.op("Add", g.x, types), 8)), ["map", "gemm"]
+
+
 @pytest.mark.parametrize(
     "make",
     [
@@ -111,6 +117,7 @@ def quantised_activations():
         growing_concatenations,
         a_mask_made_for_every_layer,
         quantised_activations,
+        a_token_type_that_is_always_the_same,
     ],
 )
 def test_launches(estimate, runner, make):
@@ -127,6 +134,17 @@ def test_a_chain_of_ops_that_can_work_in_place_needs_one_buffer(estimate):
         x = g.layer_norm(g.op("Softmax", x, axis=1))
     report = estimate(g.case(g.linear(x, 8)))
     assert report["device"]["breakdown"]["activations"] == 64 * 256 * 4
+
+
+@pytest.mark.parametrize("token", [0, 57, -1])
+def test_only_a_picked_token_passes_through_the_last_layers(estimate, runner, token):
+    g = Graph((3, 100, 32))
+    rows = g.linear(g.reshape(g.transpose(g.x, 1, 0, 2), 300, 32), 32)
+    x = g.op("Add", g.transpose(g.reshape(rows, 100, 3, 32), 1, 0, 2), g.x)
+    x = g.op("Add", g.linear(g.op("Relu", g.linear(g.layer_norm(x), 128)), 32), x)
+    case = g.case(g.op("Gather", x, g.constant(token, np.int64), axis=1, shape=(3, 32)))
+    assert estimate(case)["device"]["breakdown"]["activations"] < 100 * 32 * 4
+    check(runner, case)
 
 
 def test_long_rows_are_reduced_in_parts(runner):

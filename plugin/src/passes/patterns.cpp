@@ -8,8 +8,8 @@ graph::Graph RecognisePatterns(graph::Graph graph) {
   return Rewriter::Run(std::move(graph), [](Rewriter& rewriter, const Node& node) {
     for (const auto match :
          {MatchAnyAttention, MatchRotary, MatchNorm, MatchWidenedNorm, MatchGelu, MatchSmallPower,
-          MatchOuterProduct, MatchPaddedConvolution, MatchTransposedConvolution,
-          MatchScaledIntegerProduct, MatchGlobalPool}) {
+          MatchOuterProduct, MatchRepeatedLookup, MatchPickedIndex, MatchPaddedConvolution,
+          MatchTransposedConvolution, MatchScaledIntegerProduct, MatchGlobalPool}) {
       if (const Value value = match(rewriter, node)) return value;
     }
     return Value();

@@ -19,6 +19,10 @@ Value MatchGelu(Rewriter& rewriter, const Node& node);
 Value MatchSmallPower(Rewriter& rewriter, const Node& node);
 /// Rotary embeddings multiply positions by frequencies so, and f16 is too coarse for the angles.
 Value MatchOuterProduct(Rewriter& rewriter, const Node& node);
+/// Exporters look up one row for every token, as for a token type that the caller does not give.
+Value MatchRepeatedLookup(Rewriter& rewriter, const Node& node);
+/// One known index, such as a class token's, is a slice, which later passes can see through.
+Value MatchPickedIndex(Rewriter& rewriter, const Node& node);
 Value MatchPaddedConvolution(Rewriter& rewriter, const Node& node);
 Value MatchTransposedConvolution(Rewriter& rewriter, const Node& node);
 /// An integer product of bytes whose result is scaled as floats runs on the float kernels.

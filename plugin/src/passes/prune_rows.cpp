@@ -40,10 +40,17 @@ std::optional<Reads> ReadsFor(const GraphIndex& index, const Node& node, Rows ro
     const std::int64_t stride = DenseStrides(shape)[rows.axis];
     const Shape strides = DenseStrides(source);
     for (int axis = 0; axis + 1 < source.size(); ++axis) {
-      if (source[axis] != shape[rows.axis] || strides[axis] != stride) continue;
-      return Reads{Rows{axis, rows.start, rows.count}};
+      if (source[axis] > 1 && source[axis] * strides[axis] == shape[rows.axis] * stride &&
+          rows.start * stride % strides[axis] == 0 && rows.count * stride % strides[axis] == 0) {
+        return Reads{
+            Rows{axis, rows.start * stride / strides[axis], rows.count * stride / strides[axis]}};
+      }
     }
     return std::nullopt;
+  }
+  if (const auto* transpose = node.op.As<ops::Transpose>()) {
+    rows.axis = transpose->order[rows.axis];
+    return rows.axis + 1 < shape.size() ? std::optional(Reads{rows}) : std::nullopt;
   }
   const auto* norm = node.op.As<ops::Normalize>();
   const bool is_product = node.op.As<ops::MatMul>() != nullptr;
