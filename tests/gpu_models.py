@@ -122,6 +122,17 @@ def assert_close(outputs, expected, tolerance):
         assert np.linalg.norm(got - want) < tolerance * np.linalg.norm(want), f"output {index}"
 
 
+def check_on_device(cli, model, expected, precision, config):
+    """The outputs are right, no kernel gave way to its fallback, and the estimate is exact."""
+    tolerance = {"f32": 1e-5, "f16": 3e-3, "bf16": 2.4e-2}[precision]
+    config = config | {"INFERENCE_PRECISION_HINT": precision}
+    assert_close(cli.run(model.path, model.inputs, **config), expected, tolerance)
+    measured = cli.json("bench", model.path, "-niter", 1, *config_flags(config))
+    assert measured["networks"][0]["plan"]["warnings"] == []
+    estimate = cli.json("estimate", model.path, *config_flags(config))
+    assert estimate["device"]["peak_bytes"] == measured["device"]["peak_bytes"]
+
+
 def known_tiles(root, kernels):
     """(kernel, sizes) for each of these kernels' rows in the plugin's table."""
     table = json.loads((root / "plugin" / "tuning" / "tiles.json").read_text())

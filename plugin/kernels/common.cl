@@ -2,7 +2,7 @@
 //
 // The host defines name_TYPE for each BUFFER(name), as an element type such as f16, and where they
 // apply CPU_DEVICE, APPROXIMATE_DIVISION, or NVIDIA for that vendor's own compiler, which has inline
-// PTX. A kernel's WIDTH, 1 by default, is the length of `real`.
+// PTX, and with it AMPERE_OR_LATER. A kernel's WIDTH, 1 by default, is the length of `real`.
 
 #define CAT_(a, b) a##b
 #define CAT(a, b) CAT_(a, b)

@@ -57,7 +57,22 @@ INLINE real fast_rint(real x) {
 INLINE real fast_sigmoid(real x) { return fast_recip(1.0f + fast_exp(-x)); }
 
 // max(x, 0) less |x| times the normal distribution's tail, whose logarithm is fitted by a
-// polynomial. The error is under 2e-7.
+// polynomial.
+#if defined(AMPERE_OR_LATER) && defined(operand_TYPE) && !TYPE_IS(operand, f32)
+// Tensor cores would wait for a longer one. The error is under 3e-5, and below the rounding of the
+// operands.
+INLINE real fast_gelu(real x) {
+  const real z = fmin(fabs(x), 6.0f);
+  real_lanes tail = {(((z * 3.74585433e-03f - 4.3837883e-02f) * z - 0.467407437f) * z - 1.14871252f) * z - 1.0f};
+  real_lanes positive = {x};
+  FOR_LANES {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(tail.at[lane]));
+    asm("max.NaN.f32 %0, %0, 0f00000000;" : "+f"(positive.at[lane]));
+  }
+  return positive.all - z * tail.all;
+}
+#else
+// The error is under 2e-7.
 INLINE real fast_gelu(real x) {
   const real size = VECTOR(as_float)(VECTOR(as_uint)(x) & 0x7fffffffu);
   const real z = size < 6.0f ? size : (real)6.0f;
@@ -68,6 +83,7 @@ INLINE real fast_gelu(real x) {
   sum = sum * z - 0.797905148f;
   return (x < 0.0f ? (real)0.0f : x) - z * fast_exp(sum * z - M_LN2_F);
 }
+#endif
 
 INLINE real fast_gelu_tanh(real x) {
   return x * fast_sigmoid(x * (1.595769122f + 0.071354816f * x * x));

@@ -1,9 +1,11 @@
 """Models that between them need every kind of GPU kernel, at sizes that reach the large tiles and
 the small. They are only planned, so their values do not matter."""
 
+import block_models
 import int8_models
 import numpy as np
 import onnx
+import sequence_models
 from gpu_models import Model
 from layout_models import Layouts, swin, u_net
 from matrix_models import Coding, Layers
@@ -165,6 +167,7 @@ def layouts():
 def save_all(folder):
     """The paths of the models."""
     kinds = products, convolutions, attentions, rows, images, compressed_weights
+    kinds += (*block_models.MODELS.values(), *sequence_models.MODELS.values())
     paths = [kind().save(folder / f"{kind.__name__}.onnx").path for kind in kinds]
     quantized = int8_models.products, int8_models.grouped, int8_models.float_results
     others = [*single_ops(), decoders(), *layouts(), *(build().case() for build in quantized)]

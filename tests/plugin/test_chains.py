@@ -61,7 +61,7 @@ def convolutions():
     model.output(model.op("MaxPool", x, kernel_shape=[2, 5], pads=[0, 2, 1, 2]))
 
     x = model.conv(model.input((1, 8, 101, 103)), 8, 72, (1, 1))  # Several pixels for a worker.
-    x = model.op("HardSwish", model.conv(x, 72, 72, (3, 3), group=72, pads=[1] * 4))
+    x = model.op("HardSwish", model.conv(x, 72, 72, (3, 3), group=72, dilations=[1, 2]))
     model.output(model.conv(x, 72, 16, (1, 1)))
     return model
 

@@ -4,7 +4,6 @@ The portable kernel runs on any device, and the plans are for a saved H100.
 """
 
 import functools
-import json
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ import pytest
 from gpu_models import (
     Layers,
     Model,
-    assert_close,
+    check_on_device,
     config_flags,
     kernels_of,
     known_tiles,
@@ -20,8 +19,6 @@ from gpu_models import (
 )
 
 ROOT = Path(__file__).parents[2]
-H100 = ROOT / "tests" / "execution" / "h100_profile_v1.json"
-TOLERANCES = {"f32": 1e-5, "f16": 3e-3, "bf16": 2.4e-2}
 # One small tile, so that a CPU builds few programs.
 PORTABLE = {
     "FORCE_KERNELS": "portable",
@@ -152,15 +149,6 @@ def saved(tmp_path_factory):
     return saved
 
 
-def check(cli, model, expected, precision, config):
-    config = config | {"INFERENCE_PRECISION_HINT": precision}
-    assert_close(cli.run(model.path, model.inputs, **config), expected, TOLERANCES[precision])
-    measured = cli.json("bench", model.path, "-niter", 1, *config_flags(config))
-    assert measured["networks"][0]["plan"]["warnings"] == []  # such as of a fallback
-    estimate = cli.json("estimate", model.path, *config_flags(config))
-    assert estimate["device"]["peak_bytes"] == measured["device"]["peak_bytes"]
-
-
 @pytest.mark.parametrize(
     ("name", "precision"),
     [
@@ -169,16 +157,15 @@ def check(cli, model, expected, precision, config):
     ],
 )
 def test_portable(cli, saved, name, precision):
-    check(cli, *saved(name), precision, PORTABLE)
+    check_on_device(cli, *saved(name), precision, PORTABLE)
 
 
+@pytest.mark.usefixtures("tensor_cores")
 @pytest.mark.parametrize("precision", ["f16", "bf16"])
 @pytest.mark.parametrize("family", ON_TENSOR_CORES)
 @pytest.mark.parametrize("name", MODELS)
 def test_tensor_cores(cli, saved, name, family, precision):
-    if cli.json("devices")["devices"][0]["compute_capability"] < 80:
-        pytest.skip("needs an NVIDIA GPU with tensor cores")
-    check(cli, *saved(name), precision, ON_TENSOR_CORES[family])
+    check_on_device(cli, *saved(name), precision, ON_TENSOR_CORES[family])
 
 
 @pytest.mark.parametrize(("kernel", "sizes"), known_tiles(ROOT, ["conv_wgmma", "stem"]), ids=str)
@@ -188,22 +175,9 @@ def test_every_tile(cli, saved, kernel, sizes):
     name, family = ("stems", "stem") if kernel == "stem" else ("lines", "wgmma")
     model, expected = saved(name)
     config = {"FORCE_KERNELS": family, "TUNING": tuning_text(kernel, sizes)}
-    check(cli, model, expected, "f16", config)
+    check_on_device(cli, model, expected, "f16", config)
     kernels = kernels_of(cli.json("estimate", model.path, "--layers", *config_flags(config)))
     assert sum(each.startswith(kernel) for each in kernels) == len(expected)
-
-
-@pytest.fixture
-def planned(cli, tmp_path):
-    """The kernels of a model on an H100, with no chains and without their sizes."""
-
-    def planned(model, **config):
-        path = model.save(tmp_path / "planned.onnx").path
-        flags = config_flags({"ENABLE_CHAINS": "NO"} | config)
-        done = cli("estimate", path, "--profile", H100, "-d", "GPU", "--layers", "--json", *flags)
-        return [kernel.split("@")[0] for kernel in kernels_of(json.loads(done.stdout))]
-
-    return planned
 
 
 @pytest.mark.parametrize("axes", [2, 3])

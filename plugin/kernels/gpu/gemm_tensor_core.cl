@@ -48,6 +48,11 @@ INLINE float4 finish_four(const Problem* p, float4 x, uint2 residual, const Colu
   return x;
 }
 
+INLINE uint4 pack_eight(float4 low, float4 high) {
+  return (uint4)(pack_halves(low.s0, low.s1), pack_halves(low.s2, low.s3), pack_halves(high.s0, high.s1),
+                 pack_halves(high.s2, high.s3));
+}
+
 // A predicate instead of a branch lets the loads of later patches move above this store.
 INLINE void store_eight(const Problem* p, int batch, int row, int column, uint4 halves, uint* seen) {
   const bool exists = has_row(p, row) & (column < p->size.n);
@@ -88,8 +93,7 @@ INLINE void finish_patch(const Problem* p, int batch, int row, int column, const
     low = finish_four(p, low, residual.rows[i].lo, &left, norm);
     high = finish_four(p, high, residual.rows[i].hi, &right, norm);
     moments[i] = moments_of(low, high);
-    const uint4 halves = (uint4)(pack_halves(low.s0, low.s1), pack_halves(low.s2, low.s3),
-                                 pack_halves(high.s0, high.s1), pack_halves(high.s2, high.s3));
+    const uint4 halves = pack_eight(low, high);
 #if TYPE_IS(out, f32)
     const bool exists = has_row(p, own) & (column < p->size.n);
     watch_halves(seen, halves, exists);

@@ -8,12 +8,6 @@
 // are those of the tap before it, a row further down, so they are loaded once for all. A line has
 // rows for its padding too, whose sums are dropped.
 
-#define BLOCKS (TEAMS == 1 ? 1 : TILE_M / 64)  // of 64 rows, in one warpgroup
-#define TEAM_WARPS (TILE_M / 16 / BLOCKS)
-#define ITEMS (LOADERS + TEAMS * TEAM_WARPS * 32)
-#define PATCHES (TILE_N / 32)
-#define ACCUMULATORS (TILE_N / 2)
-
 // Large tiles take over registers that the loader does not need.
 #define TRADES_REGISTERS (ITEMS == 384 && RESIDENT == 1 && BLOCKS * ACCUMULATORS >= 96)
 #define LOADER_REGISTERS (VOLUME ? 72 : 56)
@@ -22,12 +16,6 @@
 #define OTHER_REGISTERS (NORMS_RESIDUAL ? 56 : 32)
 #define SPARE_PATCHES ((REGISTERS - BLOCKS * ACCUMULATORS * 9 / 8 - OTHER_REGISTERS) / (8 * BLOCKS))
 #define LOOKAHEAD (SPARE_PATCHES < 1 ? 1 : SPARE_PATCHES < PATCHES ? SPARE_PATCHES : PATCHES)
-
-// Local memory holds the stages, two barriers for each, and a sink for warm_cache.
-#define RING_BYTES (STAGES * (STAGE_BYTES + 16))
-#define SINK_BYTES 128
-
-DEFINE_WGMMA(wgmma, TILE_N)
 
 // Of a stage's first tap. The others follow, each after all the channels.
 INLINE int step_along_k(const Problem* p, int stage) {
@@ -61,32 +49,6 @@ INLINE void produce(const Problem* p, Tile tile, int steps, Ring* ring) {
     barrier_arrive_after_copies(ring_filled(*ring));
     advance(ring);
   }
-}
-
-// Starts all the products of a tile. Returns the barrier of the last stage, which is still in use.
-INLINE uint multiply(float sums[BLOCKS][ACCUMULATORS], int first_row, int steps, Ring* ring) {
-  uint previous = 0;
-  NO_UNROLL for (int step = 0; step < steps; ++step) {
-    barrier_wait(ring_filled(*ring), ring->parity);
-    fence_async_proxy();
-    const ulong a = tile_descriptor(ring_tiles(*ring) + first_row * ROW_BYTES);
-    const ulong w = tile_descriptor(ring_tiles(*ring) + A_BYTES);
-    UNROLL for (int block = 0; block < BLOCKS; ++block) hold_sums(sums[block], ACCUMULATORS);
-    UNROLL for (int tap = 0; tap < LINE_TAPS; ++tap) {
-      wgmma_begin();
-      UNROLL for (int i = 0; i < TILE_K / 16; ++i) {
-        UNROLL for (int block = 0; block < BLOCKS; ++block) {
-          wgmma(sums[block], a + ((block * 64 + tap) * ROW_BYTES + i * 32) / 16,
-                w + (tap * TILE_N * ROW_BYTES + i * 32) / 16);
-        }
-      }
-      wgmma_commit();
-      if (tap == 0 && get_local_id(0) % 32 == 0 && step > 0) barrier_arrive(previous);
-    }
-    previous = ring_drained(*ring);
-    advance(ring);
-  }
-  return previous;
 }
 
 // Asks the caches for what the epilogue will read, while the product is still running.
@@ -158,13 +120,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm_wgmma(GEMM_P
   const int tiles = p.size.batches * tiling.down.value * tiling.across.value;
   const int first = get_group_id(0), stride = get_num_groups(0);
   const int steps = steps_of_a_tile(&p) / LINE_TAPS;
-  Ring ring = {LOCAL_ADDRESS(memory), 0, 0};
-  if (get_local_id(0) < STAGES) {
-    const Ring own = {ring.base, get_local_id(0), 0};
-    barrier_init(ring_filled(own), LOADERS + 1);
-    barrier_init(ring_drained(own), TEAM_WARPS);
-    fence_async_proxy();
-  }
+  Ring ring = new_ring(LOCAL_ADDRESS(memory));
   const int warpgroup = same_in_warp(get_local_id(0) / 128);
   barrier(CLK_LOCAL_MEM_FENCE);
 

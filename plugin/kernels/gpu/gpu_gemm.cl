@@ -1,9 +1,10 @@
 // What the GPU kernels for gemm_problem.cl share: their arguments and column vectors.
 
 // A StepMerger finds the buffers in this order.
-#define GEMM_PARAMETERS                                                                  \
+#define GEMM_OPERANDS                                                                     \
   BUFFER(a), BUFFER(w), BUFFER(out), EPILOGUE_PARAMETERS, Extents extents, Window window, \
-  Extras extras, BUFFER(moments), BUFFER(out_moments) ALARM_PARAMETER
+  Extras extras, BUFFER(moments), BUFFER(out_moments)
+#define GEMM_PARAMETERS GEMM_OPERANDS ALARM_PARAMETER
 
 #define GEMM_PROBLEM                                                                           \
   {BYTES(a), BYTES(w), BYTES(residual), BYTES(out), POINTER(columns), columns_stride,          \

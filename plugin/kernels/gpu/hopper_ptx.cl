@@ -64,6 +64,13 @@ INLINE void fence_async_proxy(void) {
   asm volatile(HOPPER("fence.proxy.async.shared::cta;")::: "memory");
 }
 
+// The opposite of load_matrices.
+INLINE void store_matrices(uint to, uint4 matrices) {
+  asm volatile(HOPPER("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};")::"r"(to),
+               "r"(matrices.s0), "r"(matrices.s1), "r"(matrices.s2), "r"(matrices.s3)
+               : "memory");
+}
+
 // Rows of 128 bytes with the 128-byte swizzle, in groups of eight rows.
 INLINE ulong tile_descriptor(uint at) {
   return (at & 0x3ffff) >> 4 | 64ul << 16 | 64ul << 32 | 1ul << 62;

@@ -39,8 +39,8 @@ class ChainBuilder final : public StepMerger {
       : device_(device), options_(options) {}
 
   void Note(std::size_t step, const Lowering& lowering, const std::any& work) override {
-    auto link = LinkForAny<GpuGemm, AttentionProblem, DepthwiseWork, BlockWork, PoolWork, ReduceWork,
-                           NormalizeWork, MapWork, PadWork, GatherWork>(lowering, work);
+    auto link = LinkForAny<GpuGemm, AttentionProblem, DepthwiseWork, BlockWork, PoolWork,
+                           ReduceWork, NormalizeWork, MapWork, PadWork, GatherWork>(lowering, work);
     if (link) offers_.push_back({step, std::move(*link)});
   }
 

@@ -118,12 +118,14 @@ std::optional<LinkCall> LinkFor(const Lowering& lowering, const BlockWork& work)
   constexpr std::int64_t kLines = BlockShape::kFewestLines;
   const BlockPieces pieces = work.Cut(kLines, kChainWorkers / 32);
   if (pieces.local_bytes > kPieceLocalMemory) return std::nullopt;
-  LinkCall link = {.kind = "BLOCK",
-                   .files = {"block_arguments.h", "block_steps.cl", "chain_block.cl"},
-                   .defines = fmt::format("#define LINES {}\n#define MOST_TAPS {}\n#define MOST_STRIDE {}\n", kLines, BlockShape::kMostTaps, BlockShape::kMostStride),
-                   .label = "chain_block",
-                   .pieces = pieces.count,
-                   .is_small = IsFewPieces(lowering, pieces.count, true)};
+  LinkCall link = {
+      .kind = "BLOCK",
+      .files = {"block_arguments.h", "block_steps.cl", "chain_block.cl"},
+      .defines = fmt::format("#define LINES {}\n#define MOST_TAPS {}\n#define MOST_STRIDE {}\n",
+                             kLines, BlockShape::kMostTaps, BlockShape::kMostStride),
+      .label = "chain_block",
+      .pieces = pieces.count,
+      .is_small = IsFewPieces(lowering, pieces.count, pieces.rounds == 1)};
   link.With(pieces.sizes).Then(work.epilogue, BlockShape::kPanel).epilogue = work.form;
   return link;
 }

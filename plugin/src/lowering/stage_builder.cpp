@@ -46,6 +46,7 @@ Program ForDevice(Program program, const runtime::DeviceInfo& device) {
   if (device.is_gpu && device.vendor == runtime::Vendor::kIntel)
     program.defines += "#define INTEL_GPU 1\n";
   if (device.compute_capability) program.defines += "#define NVIDIA 1\n";
+  if (device.compute_capability >= 80) program.defines += "#define AMPERE_OR_LATER 1\n";
   std::string identity = program.defines + program.options + (program.needs_sm90a ? "+" : "-");
   for (const std::string_view file : program.files) identity += file;
   program.hash = XXH3_64bits(identity.data(), identity.size());

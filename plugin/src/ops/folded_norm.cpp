@@ -4,19 +4,26 @@ namespace tonnage::plugin {
 
 void AddFoldedNorms(Lowering& lowering, GemmProblem& problem) {
   const auto* fused = lowering.node().op.As<Fused>();
-  if (fused && fused->moments) problem.moments = lowering.Output(1);
-  if (!fused || !fused->norm) return;
+  if (!fused) return;
+  if (fused->moments) problem.moments = lowering.Output(1);
+  ApplyFoldedNorm(lowering, *fused, lowering.InputCount() - static_cast<int>(fused->roles.size()),
+                  problem);
+}
 
+void ApplyFoldedNorm(Lowering& lowering, const Fused& fused, int first_input,
+                     GemmProblem& problem) {
+  if (!fused.norm) return;
   // The moments are in the order in which the rows were stored, which a copy need not keep.
-  const Tensor& stored = lowering.View(lowering.InputCount() - 2);
-  Tensor moments = lowering.View(lowering.InputCount() - 1);
-  Tensor& rows = fused->norm->is_of_residual ? problem.epilogue.residual.value() : problem.a;
+  const int end = first_input + static_cast<int>(fused.roles.size());
+  const Tensor& stored = lowering.View(end - 2);
+  Tensor moments = lowering.View(end - 1);
+  Tensor& rows = fused.norm->is_of_residual ? problem.epilogue.residual.value() : problem.a;
   if (rows.storage != stored.storage || !rows.IsDense()) {
     rows = lowering.Dense(rows, rows.type);
     moments = lowering.Workspace(moments.type, moments.shape);
     LaunchRowMoments(lowering, rows, moments);
   }
-  problem.norm = {*fused->norm, moments};
+  problem.norm = {*fused.norm, moments};
 }
 
 void LaunchRowMoments(Lowering& lowering, const Tensor& rows, const Tensor& moments) {

@@ -12,11 +12,12 @@ namespace {
 class BlockFinder {
  public:
   BlockFinder(const graph::Graph& graph, const Holdings& holdings,
-              const runtime::DeviceInfo& device, ElementType precision)
+              const runtime::DeviceInfo& device, ElementType precision, std::int64_t most_parts)
       : index_(graph),
         holdings_(holdings),
         local_memory_(static_cast<std::int64_t>(device.local_memory)),
         precision_(precision),
+        most_parts_(most_parts),
         is_taken_(graph.nodes.size()) {}
 
   /// The nodes, with each block in the place of its last part.
@@ -122,7 +123,7 @@ class BlockFinder {
         Fits({before, &node}, node)) {
       parts.insert(parts.begin(), before);
     }
-    if (!index_.IsReadOnce(node.outputs[0])) return parts;
+    if (std::ssize(parts) == most_parts_ || !index_.IsReadOnce(node.outputs[0])) return parts;
     const Node* after = index_.Readers(node.outputs[0])[0];
     if (!IsPointwise(after) || after->inputs[0] != node.outputs[0]) return parts;
     parts.push_back(after);
@@ -146,6 +147,7 @@ class BlockFinder {
   const Holdings& holdings_;
   const std::int64_t local_memory_;
   const ElementType precision_;
+  const std::int64_t most_parts_;
   std::vector<bool> is_taken_;
 };
 
@@ -180,14 +182,15 @@ std::string DepthwiseBlock::Attributes() const {
 graph::Graph JoinDepthwiseBlocks(graph::Graph graph, const Holdings& holdings,
                                  const runtime::DeviceInfo& device, const CompileOptions& options) {
   constexpr int kLargestGroup = 384;
-  const auto joins = options.tuning.find("products.block_layers");
+  const auto tuned = options.tuning.find("products.block_layers");
+  const std::int64_t most_parts = tuned == options.tuning.end() ? 3 : tuned->second;
   // A block's tiles are chosen for its image, so a dynamic shape would build kernels as it came.
   if (device.compute_capability < 80 || !IsHalf(options.precision) || options.dynamic ||
       device.max_work_group_size < kLargestGroup || !options.forced_kernels.empty() ||
-      (joins != options.tuning.end() && joins->second == 1)) {
+      most_parts < 2) {
     return graph;
   }
-  graph.nodes = BlockFinder(graph, holdings, device, options.precision).Joined();
+  graph.nodes = BlockFinder(graph, holdings, device, options.precision, most_parts).Joined();
   return graph;
 }
 

@@ -6,7 +6,7 @@ namespace tonnage::plugin {
 
 /// The extents of a DepthwiseBlock that decide its local memory. They do not depend on the image.
 struct BlockShape {
-  static constexpr std::int64_t kSlab = 16;  ///< the channels that a warp takes at a time
+  static constexpr std::int64_t kSlab = 16;   ///< the channels that a warp takes at a time
   static constexpr std::int64_t kPanel = 32;  ///< of the projection's columns
   static constexpr std::int64_t kFewestLines = 2;
   static constexpr std::int64_t kMostTaps = 5, kMostStride = 2;  ///< along an axis
@@ -27,8 +27,8 @@ struct BlockShape {
 };
 
 /// A depthwise convolution with the pointwise one before it, the one after it, or both. What passes
-/// between them stays on the compute unit. Inputs: the image, and then for each part its weights and
-/// the operands of its epilogue.
+/// between them stays on the compute unit. Inputs: the image, and then for each part its weights
+/// and the operands of its epilogue.
 struct DepthwiseBlock {
   static constexpr std::string_view kName = "DepthwiseBlock";
   std::string Attributes() const;

@@ -45,6 +45,7 @@ Optimised Optimise(graph::Graph graph, const runtime::DeviceInfo& device,
   run("FuseElementwise", FuseElementwise, holdings, options.precision);
   run("JoinProducts", JoinProducts, device, options);
   run("FoldNorms", FoldNorms, &holdings, device, options);
+  run("JoinAttention", JoinAttention, holdings, device, options);
   run("JoinDepthwiseBlocks", JoinDepthwiseBlocks, holdings, device, options);
   // Joining depends on the shapes and changes the weights, which all shapes must share.
   if (!device.is_gpu && !options.dynamic && options.forced_kernels.empty() &&

@@ -91,13 +91,17 @@ graph::Graph JoinProducts(graph::Graph graph, const runtime::DeviceInfo& device,
 graph::Graph FoldNorms(graph::Graph graph, Holdings* holdings, const runtime::DeviceInfo& device,
                        const CompileOptions& options);
 
-/// For CPUs, on which each launch wakes the cores: joins a depthwise convolution to the pointwise
-/// one that reads it.
-graph::Graph JoinSeparable(graph::Graph graph, int cores);
+/// For Hopper: joins self-attention over short sequences to the product that makes its heads.
+graph::Graph JoinAttention(graph::Graph graph, const Holdings& holdings,
+                           const runtime::DeviceInfo& device, const CompileOptions& options);
 
 /// For tensor cores: joins a depthwise convolution to the pointwise ones on either side of it.
 graph::Graph JoinDepthwiseBlocks(graph::Graph graph, const Holdings& holdings,
                                  const runtime::DeviceInfo& device, const CompileOptions& options);
+
+/// For CPUs, on which each launch wakes the cores: joins a depthwise convolution to the pointwise
+/// one that reads it.
+graph::Graph JoinSeparable(graph::Graph graph, int cores);
 
 /// Reorders the nodes if that lowers the most bytes live at once.
 graph::Graph OrderForLowPeak(graph::Graph graph);

@@ -11,11 +11,11 @@ typedef struct {
   Int strip_width;    // the places that give outputs
   Int strips, bands;  // of an image
   Int tiles;
-  Int together;    // the tiles of a piece
-  Int groups;      // of slabs
-  Int slabs;       // in each but the last
-  Int slab_bytes;  // of its weights
-  Int inputs_at, results_at;  // in local memory
+  Int together;                                              // the tiles of a piece
+  Int groups;                                                // of slabs
+  Int slabs;                                                 // in each but the last
+  Int slab_bytes;                                            // of its weights
+  Int inputs_at, results_at;                                 // in local memory
   uint by_strips, by_bands, by_slabs, by_panels, by_chunks;  // the reciprocals of Divisors
 } BlockSizes;
 HAS_SIZE(BlockSizes, 104);

@@ -133,7 +133,8 @@ TileDemand DemandOf(const BlockWork& work, const runtime::DeviceInfo& device, co
   const std::int64_t of_an_output =
       shape.kernel_h * shape.kernel_w / 2 + 2 + 2 * CeilDiv(shape.n, BlockShape::kPanel);
   // Each quarter of a compute unit has registers of its own.
-  const std::int64_t registers = 96 + 4 * std::max<std::int64_t>(shape.kernel_h * shape.kernel_w - 9, 0);
+  const std::int64_t registers =
+      96 + 4 * std::max<std::int64_t>(shape.kernel_h * shape.kernel_w - 9, 0);
   const std::int64_t most_warps = kRegistersInAUnit / 4 / (32 * registers) * 4;
   const auto fitting = static_cast<std::int64_t>(device.local_memory) / (pieces.local_bytes + 1024);
   return {.tiles = pieces.count,
@@ -216,7 +217,8 @@ const Lowers<DepthwiseBlock> kDepthwiseBlock(LowerDepthwiseBlock);
 }  // namespace
 
 BlockPieces BlockWork::Cut(std::int64_t lines, std::int64_t warps) const {
-  // Two images share a strip if each fills only half, and needs no more than the next one's padding.
+  // Two images share a strip if each fills only half, and needs no more than the next one's
+  // padding.
   const std::int64_t half = kStripPlaces / 2 * shape.stride, pad = pads_before[1];
   const bool are_paired = in[0] > 1 && out[2] <= kStripPlaces / 2 && in[2] + pad <= half &&
                           (out[2] - 1) * shape.stride + shape.kernel_w <= half + pad;

@@ -125,7 +125,7 @@ KernelCall WgmmaCall(const Lowering& lowering, const GpuGemm& gemm) {
     return form
         .Call("gemm_wgmma.cl", kernel,
               {"nvidia_ptx.cl", "gemm_stages.cl", "folded_norm_warp.cl", "gemm_tensor_core.cl",
-               "hopper_ptx.cl", "gemm_ring.cl"},
+               "hopper_ptx.cl", "gemm_ring.cl", "gemm_multiply.cl"},
               resources)
         .NeedsSm90a()
         .Fallback(MmaCall(gemm));
