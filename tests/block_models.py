@@ -1,4 +1,4 @@
-"""Depthwise convolutions between pointwise ones, in the forms and sizes that their kernel tells apart."""
+"""Depthwise convolutions between pointwise ones, in each form that their kernel tells apart."""
 
 import numpy as np
 from gpu_models import Layers
