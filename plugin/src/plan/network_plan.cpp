@@ -301,8 +301,19 @@ std::uint64_t NetworkPlan::DeviceBytes() const { return SumOverDevice(*this, std
 
 std::uint64_t NetworkPlan::CommittedBytes() const {
   const auto granularity = runtime::Granularity::Of(device());
+  runtime::SharedPages pages(granularity);
+  const auto add = [&](const std::vector<Block>& blocks, std::int64_t count) {
+    for (const Block& block : blocks) {
+      if (runtime::IsResident(block.type, device().is_discrete)) pages.Add(block.size(), count);
+    }
+  };
+  // What it only borrows has another owner.
+  if (!settings.share_weights) add(WeightBlocks(), 1);
+  if (!settings.on_demand) add(StreamBlocks(), 1);
+  add(RequestBlocks(1), settings.Requests());
   return QueueBytes() +
-         SumOverDevice(*this, [&](std::uint64_t bytes) { return granularity.Committed(bytes); });
+         SumOverDevice(*this, [&](std::uint64_t bytes) { return granularity.Committed(bytes); }) -
+         pages.Saving();
 }
 
 std::uint64_t NetworkPlan::QueueBytes(bool overlaps_tiles) const {

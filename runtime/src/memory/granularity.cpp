@@ -1,5 +1,7 @@
 #include "memory/granularity.hpp"
 
+#include <algorithm>
+
 namespace tonnage::runtime {
 namespace {
 
@@ -19,6 +21,36 @@ Granularity Granularity::Of(const DeviceInfo& device) {
 std::uint64_t Granularity::Committed(std::uint64_t bytes) const {
   if (bytes == 0 || bytes >= page) return RoundUp(bytes, page);
   return page / (page / RoundUp(bytes, granule));
+}
+
+void SharedPages::Add(std::uint64_t bytes, std::int64_t count) {
+  const std::uint64_t size = RoundUp(bytes, granularity_.granule);
+  if (size == 0 || size >= granularity_.page) return;
+  if ((counts_[size] += count) == 0) counts_.erase(size);
+}
+
+void SharedPages::Add(const SharedPages& other) {
+  for (const auto& [size, count] : other.counts_) Add(size, count);
+}
+
+std::uint64_t SharedPages::Saving() const {
+  const auto first_small = counts_.lower_bound(granularity_.page / 2);
+  if (first_small == counts_.begin()) return 0;
+  decltype(counts_) small(first_small, counts_.end());
+  std::uint64_t saving = 0;
+  for (auto large = counts_.begin(); large != first_small; ++large) {
+    for (std::int64_t page = 0; page < large->second && !small.empty(); ++page) {
+      std::uint64_t room = granularity_.page - large->first;
+      for (auto guest = small.lower_bound(room); guest != small.end();
+           guest = small.lower_bound(room)) {
+        const auto count = std::min<std::int64_t>(guest->second, room / guest->first);
+        room -= count * guest->first;
+        saving += count * granularity_.Committed(guest->first);
+        if ((guest->second -= count) == 0) small.erase(guest);
+      }
+    }
+  }
+  return saving;
 }
 
 }  // namespace tonnage::runtime

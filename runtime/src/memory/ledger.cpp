@@ -79,7 +79,9 @@ struct Account {
   std::uint64_t request_room = 0;
   std::uint64_t borrowed_weights = 0;
   std::uint64_t borrowed_arenas = 0;
-  Block queues;  // all rounding
+  std::uint64_t queue_bytes = 0;
+  SharedPages pages;
+  Block overhead;  // all rounding: the queues, less what its pages save. The sum wraps if negative
 };
 
 Reservation::~Reservation() {
@@ -109,8 +111,10 @@ Ledger::Ledger(std::string device, bool is_discrete, GrandTotal* grand_total,
 
 AccountPtr Ledger::Open(const std::string& name, std::optional<std::uint64_t> budget,
                         const std::string& file) {
-  auto account = std::make_shared<Account>(
-      Account{.name = ValidUtf8(name), .file = ValidUtf8(file), .budget = budget});
+  auto account = std::make_shared<Account>(Account{.name = ValidUtf8(name),
+                                                   .file = ValidUtf8(file),
+                                                   .budget = budget,
+                                                   .pages = SharedPages(granularity_)});
   const std::lock_guard lock(mutex_);
   const auto same_name = [&](const AccountPtr& other) { return other->name == account->name; };
   for (int number = 2; std::ranges::any_of(accounts_, same_name); ++number) {
@@ -126,7 +130,7 @@ void Ledger::Close(const AccountPtr& account) {
   const std::lock_guard lock(mutex_);
   if (std::exchange(account->closed, true)) return;
   std::erase(accounts_, account);
-  CountQueues(*account, 0);
+  Count(*account, std::exchange(account->overhead, {}), false);
   if (account->residency) account->residency->resident = false;
   application_->network_bytes += account->network_bytes;
   application_->request_bytes += account->request_bytes;
@@ -139,6 +143,8 @@ void Ledger::Close(const AccountPtr& account) {
     Record(*account, block, false);
     Record(*application_, block, true);
   }
+  application_->pages.Add(account->pages);
+  CountOverhead(*application_);
 }
 
 void Ledger::MakeEvictable(const AccountPtr& account) {
@@ -349,7 +355,10 @@ void Ledger::Commit(Reservation& reservation, const Block& block) {
   }
   reservation.network_bytes_ -= demand.network;
   reservation.request_bytes_ -= demand.request;
-  Count(*reservation.account_, Rounded(block), true);
+  Account& owner = *reservation.account_;
+  // First, so that the peak never holds what is saved.
+  CountPages(owner, block, 1);
+  Count(owner, Rounded(block), true);
 }
 
 void Ledger::Release(const AccountPtr& account, const Block& block, Reservation* into) {
@@ -360,6 +369,7 @@ void Ledger::Release(const AccountPtr& account, const Block& block, Reservation*
   owner->request_bytes -= demand.request;
   if (into) Grant(*into, owner, demand);
   Count(*owner, Rounded(block), false);
+  CountPages(*owner, block, -1);
 }
 
 Block Ledger::Rounded(Block block) const {
@@ -381,13 +391,22 @@ void Ledger::Count(Account& owner, const Block& block, bool allocated) {
 
 void Ledger::SetQueueBytes(const AccountPtr& account, std::uint64_t bytes) {
   const std::lock_guard lock(mutex_);
-  CountQueues(*account, bytes);
+  account->queue_bytes = bytes;
+  CountOverhead(*account);
 }
 
-void Ledger::CountQueues(Account& account, std::uint64_t bytes) {
-  Count(account, account.queues, false);
-  account.queues.rounding = bytes;
-  Count(account, account.queues, true);
+void Ledger::CountPages(Account& account, const Block& block, std::int64_t count) {
+  if (!IsResident(block.type)) return;
+  account.pages.Add(block.size(), count);
+  CountOverhead(account);
+}
+
+void Ledger::CountOverhead(Account& account) {
+  const std::uint64_t bytes = account.queue_bytes - account.pages.Saving();
+  if (bytes == account.overhead.rounding) return;
+  Count(account, account.overhead, false);
+  account.overhead.rounding = bytes;
+  Count(account, account.overhead, true);
 }
 
 void Ledger::Borrow(const AccountPtr& account, const Block& block) {

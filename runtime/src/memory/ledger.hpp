@@ -154,7 +154,8 @@ class Ledger {
   Block Rounded(Block block) const;
   /// Enters an allocation, or a release, in every tally.
   void Count(Account& owner, const Block& block, bool allocated);
-  void CountQueues(Account& account, std::uint64_t bytes);
+  void CountPages(Account& account, const Block& block, std::int64_t count);
+  void CountOverhead(Account& account);
   Demand DemandOf(const std::vector<Block>& blocks) const;
   std::uint64_t Claimed() const;
   std::uint64_t Evictable() const;
