@@ -1,5 +1,7 @@
 #include "execution/kernel_table.hpp"
 
+#include <algorithm>
+
 #include <bit>
 #include <chrono>
 #include <sstream>

@@ -1,5 +1,7 @@
 #include "plan/paths.hpp"
 
+#include <algorithm>
+
 #include <deque>
 
 #include "tonnage/error.hpp"

@@ -1,5 +1,7 @@
 #include "plan/decoding/full_context.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include <set>

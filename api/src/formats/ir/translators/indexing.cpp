@@ -1,5 +1,6 @@
 #include "graph/decompose/indexing.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "formats/ir/translators/support.hpp"
