@@ -176,12 +176,15 @@ def test_all_small_layers_are_links(estimate, name):
     assert not [kernel for kernel in kernels if kernel.startswith(heavy)]
 
 
-@pytest.mark.parametrize(("links", "launches"), [(2, 2), (3, 1), (24, 1), (25, 2), (60, 3)])
-def test_a_chain_has_from_3_to_24_links(estimate, links, launches):
+@pytest.mark.parametrize(
+    ("links", "growth", "launches"),
+    [(2, 0, 2), (3, 0, 1), (32, 0, 1), (33, 0, 2), (70, 0, 3), (22, 8, 1), (23, 8, 2)],
+)
+def test_a_chain_has_from_3_to_32_links_in_22_forms(estimate, links, growth, launches):
     model = Layers()
     x = model.input((8, 8))
-    for _ in range(links - 1):  # The first converts the input.
-        x = model.dense(x, 8, 8)
+    for i in range(links - 1):  # The first converts the input.
+        x = model.dense(x, 8 + i * growth, 8 + (i + 1) * growth)
     model.outputs.append(model.op("Softmax", x))
     plan = plan_of(estimate(model))
     assert plan["launches"] == len(plan["layers"]) - links + launches

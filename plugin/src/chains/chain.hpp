@@ -16,10 +16,13 @@ inline constexpr std::int64_t kPieceLocalMemory = 218 << 10;  ///< of that, as C
 /// It works on the addresses of its step's own launch.
 struct Link {
   std::uint32_t pieces = 0;
-  shared::LinkValues values = {};
+  std::uint16_t form = 0;
 };
 
 /// The details of a MergedRun.
-using Chain = std::vector<Link>;
+struct Chain {
+  std::vector<Link> links;
+  std::vector<shared::LinkValues> forms;  ///< all different
+};
 
 }  // namespace tonnage::plugin

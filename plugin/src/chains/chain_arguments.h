@@ -12,6 +12,7 @@ enum {
   kLinkTensors = 7,
   kChainBuffers = 6,
   kLinkValues = 26,
+  kMostForms = 22,  // keeps a ChainTable within the 4 KiB of a kernel's arguments
   kWalkInputs = 4,
   kWalkRank = 4,
   // The bits of an access, which says how a tensor of halves or f32 is read or written.
@@ -73,16 +74,18 @@ typedef struct {
 typedef struct {
   // Addresses of 48 bits: byte offsets, below the number of one of the launch's buffers.
   uint lows[kLinkTensors];
-  ushort highs[kLinkTensors + 1];
-  LinkValues given;
+  ushort highs[kLinkTensors];
+  ushort form;  // which of the table's LinkValues it has. Layers that repeat share theirs
 } LinkRecord;
-HAS_SIZE(LinkRecord, 156);
+HAS_SIZE(LinkRecord, 44);
 
+// In words, which a warp copies.
 typedef struct {
-  uint ends[kMostLinks];                            // the pieces up to and including each link
-  uint words[kMostLinks * sizeof(LinkRecord) / 4];  // LinkRecords, which a warp copies
+  uint ends[kMostLinks];  // the pieces up to and including each link
+  uint records[kMostLinks * sizeof(LinkRecord) / 4];
+  uint forms[kMostForms * sizeof(LinkValues) / 4];
 } ChainTable;
-HAS_SIZE(ChainTable, 3840);
+HAS_SIZE(ChainTable, 4000);
 
 #ifdef __cplusplus
 }  // namespace tonnage::plugin::shared

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "chains/cpu/cpu_chain.hpp"
 #include "chains/layer_links.hpp"
@@ -66,6 +67,9 @@ class ChainBuilder final : public StepMerger {
   std::vector<Run> Runs(bool small_only) const;
   /// Numbers the link's kind and epilogue. False if the program cannot also hold its code.
   bool Admit(LinkCall& link);
+  /// Of equal length, so that the last is not too short to be worth its launch. None if a launch
+  /// cannot hold the forms of one.
+  std::vector<MergedRun> InParts(Run run, std::int64_t count) const;
   Program MakeProgram() const;
 
   const runtime::DeviceInfo& device_;
@@ -103,6 +107,25 @@ bool ChainBuilder::Admit(LinkCall& link) {
   link.values.kind = static_cast<std::uint8_t>(kind - kinds_.begin());
   link.values.epilogue = static_cast<std::uint8_t>(epilogue);
   return true;
+}
+
+std::vector<MergedRun> ChainBuilder::InParts(Run run, std::int64_t count) const {
+  const std::int64_t length = CeilDiv(run.second - run.first, count);
+  std::vector<MergedRun> parts;
+  for (std::size_t i = run.first; i < run.second; ++i) {
+    if ((i - run.first) % length == 0) parts.push_back({offers_[i].step, {}, Chain()});
+    const LinkCall& link = offers_[i].link;
+    parts.back().kernels.push_back(link.label);
+    auto& [links, forms] = std::any_cast<Chain&>(parts.back().details);
+    const auto is_same = [&](const shared::LinkValues& form) {
+      return std::memcmp(&form, &link.values, sizeof form) == 0;
+    };
+    const std::size_t form = std::ranges::find_if(forms, is_same) - forms.begin();
+    if (form == shared::kMostForms) return {};
+    if (form == forms.size()) forms.push_back(link.values);
+    links.push_back({static_cast<std::uint32_t>(link.pieces), static_cast<std::uint16_t>(form)});
+  }
+  return parts;
 }
 
 Program ChainBuilder::MakeProgram() const {
@@ -143,17 +166,12 @@ Merging ChainBuilder::ChainsOfLayers() {
   for (const auto& [first, end] : Runs(!options_.dynamic)) {
     for (std::size_t i = first; i < end; ++i) offers_[i].refused = !Admit(offers_[i].link);
   }
-  for (const auto& [first, end] : Runs(true)) {
-    // Equal parts, so that the last is not too short to be worth its launch.
-    const std::int64_t length = CeilDiv(end - first, CeilDiv(end - first, shared::kMostLinks));
-    for (std::size_t i = first; i < end; ++i) {
-      if ((i - first) % length == 0) merging.runs.push_back({offers_[i].step, {}, Chain()});
-      const LinkCall& link = offers_[i].link;
-      MergedRun& run = merging.runs.back();
-      run.kernels.push_back(link.label);
-      std::any_cast<Chain&>(run.details)
-          .push_back({static_cast<std::uint32_t>(link.pieces), link.values});
-    }
+  for (const Run& run : Runs(true)) {
+    std::vector<MergedRun> parts;
+    for (std::int64_t count = CeilDiv(run.second - run.first, shared::kMostLinks); parts.empty();
+         ++count)
+      parts = InParts(run, count);
+    std::ranges::move(parts, std::back_inserter(merging.runs));
   }
   if (options_.dynamic ? !kinds_.empty() : !merging.runs.empty()) {
     merging.program = std::make_shared<const Program>(ForDevice(MakeProgram(), device_));

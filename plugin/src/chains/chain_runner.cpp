@@ -13,10 +13,14 @@ namespace {
 
 /// The arguments of one launch.
 struct Batch {
+  explicit Batch(const Chain& chain) {
+    std::memcpy(table.forms, chain.forms.data(), std::span(chain.forms).size_bytes());
+  }
+
   /// False, with nothing changed, if its tensors would take more buffers than a launch has.
   bool Add(const Link& link, const Launch& launch, const Places& places) {
     auto with_these = buffers;
-    shared::LinkRecord record = {.given = link.values};
+    shared::LinkRecord record = {.form = link.form};
     std::size_t count = 0;
     for (const Argument& argument : launch.arguments) {
       const auto* address = std::get_if<Address>(&argument);
@@ -30,7 +34,7 @@ struct Batch {
       record.highs[count++] = static_cast<std::uint16_t>(tagged >> 32);
     }
     buffers = with_these;
-    std::memcpy(table.words + size * sizeof record / 4, &record, sizeof record);
+    std::memcpy(table.records + size * sizeof record / 4, &record, sizeof record);
     std::fill(table.ends + size++, std::end(table.ends), Pieces() + link.pieces);
     return true;
   }
@@ -68,10 +72,11 @@ class ChainRunner final : public MergedLauncher {
       launch.kernel.SetBuffer(kAlarmParameter, alarm.buffer);
       launch.kernel.SetBytes(kAlarmParameter + 1, &alarm.offset, sizeof alarm.offset);
     }
-    for (std::size_t first = 0; first < chain.size();) {
-      Batch batch;
+    for (std::size_t first = 0; first < chain.links.size();) {
+      Batch batch(chain);
       std::size_t end = first;
-      while (end < chain.size() && batch.Add(chain[end], launch.Link(end), places)) ++end;
+      while (end < chain.links.size() && batch.Add(chain.links[end], launch.Link(end), places))
+        ++end;
       if (end == first)
         throw Unsupported("A layer's tensors lie too far apart: set ENABLE_CHAINS=NO");
       batch.buffers.Bind(launch.kernel, ChainLaunch::kFirstBuffer);

@@ -6,7 +6,7 @@ namespace tonnage::plugin::shared {
 #endif
 
 enum {
-  kMostLinks = 24,  // keeps a ChainTable within the 4 KiB of a kernel's arguments
+  kMostLinks = 32,  // a lane for each
   // An address is a byte offset, below the number of one of the launch's buffers.
   kBufferShift = 45,
 };
@@ -17,7 +17,7 @@ typedef struct {
   uint drawn[32], finished[32];
   ulong started[kMostLinks];  // nanoseconds, for PERF_COUNT
 } ChainState;
-HAS_SIZE(ChainState, 448);
+HAS_SIZE(ChainState, 512);
 
 #ifdef __cplusplus
 }  // namespace tonnage::plugin::shared

@@ -82,8 +82,9 @@ std::optional<LinkCall> LinkFor(const Lowering& lowering, const GpuGemm& gemm) {
   const std::int64_t lowest =
       lowering.Tuned("products.link_rows", kLowestTile, kLowestTile, kTileRows);
   std::int64_t height = kTileRows;
-  while (height / 2 >= lowest && IsFewPieces(lowering, tiles(height / 2, width), false))
-    height /= 2;
+  while (height - kLowestTile >= lowest &&
+         IsFewPieces(lowering, tiles(height - kLowestTile, width), false))
+    height -= kLowestTile;
   LinkCall link = {
       .kind = "PRODUCT",
       .files = {"gemm_stages.cl", "folded_norm.cl", "folded_norm_warp.cl", "chain_product.cl"},

@@ -2,7 +2,6 @@
 
 #define LINK_WORDS (sizeof(LinkRecord) / 4)
 #define VALUE_WORDS (sizeof(LinkValues) / 4)
-#define ADDRESS_WORDS (LINK_WORDS - VALUE_WORDS)
 #define NO_LINK 255
 
 typedef struct {
@@ -80,7 +79,7 @@ kernel __attribute__((reqd_work_group_size(CHAIN_ITEMS, 1, 1))) void chain(
 
   // The last warp finds the next piece while the workers are on the present one.
   const int lane = get_local_id(0) % 32;
-  const uint end = table.ends[min(lane, kMostLinks - 1)], pieces = table.ends[kMostLinks - 1];
+  const uint end = table.ends[lane], pieces = table.ends[kMostLinks - 1];
   bool has_worked = false;
   NO_UNROLL for (int turn = 0;; turn ^= 1) {
     const uint number = from_lane(lane == 0 ? draw(state, pieces + get_num_groups(0) - 1) : 0, 0);
@@ -90,15 +89,14 @@ kernel __attribute__((reqd_work_group_size(CHAIN_ITEMS, 1, 1))) void chain(
     if (number < pieces) {
       const int start = index * LINK_WORDS;
       if (lane < kLinkTensors) {
-        const uint high = table.words[start + kLinkTensors + lane / 2] >> lane % 2 * 16 & 0xffff;
+        const uint high = table.records[start + kLinkTensors + lane / 2] >> lane % 2 * 16 & 0xffff;
         const uint slot = high >> (kBufferShift - 32), above = high - (slot << (kBufferShift - 32));
         global uchar* base = slot == 0 ? buffer0 : slot == 1 ? buffer1 : slot == 2 ? buffer2
                            : slot == 3 ? buffer3 : slot == 4 ? buffer4 : buffer5;
-        link->tensors[lane] = base + upsample(above, table.words[start + lane]);
+        link->tensors[lane] = base + upsample(above, table.records[start + lane]);
       }
-      if (lane < VALUE_WORDS) {
-        ((local uint*)&link->given)[lane] = table.words[start + ADDRESS_WORDS + lane];
-      }
+      const uint form = table.records[start + LINK_WORDS - 1] >> 16;
+      if (lane < VALUE_WORDS) ((local uint*)&link->given)[lane] = table.forms[form * VALUE_WORDS + lane];
       turns[turn].piece = number - first;
     } else {
       link->given.kind = NO_LINK;
