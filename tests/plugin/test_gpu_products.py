@@ -79,6 +79,22 @@ def lines():
     return model
 
 
+def shortcuts():
+    """Two pointwise convolutions into one sum: with a bias each, with one, and with none."""
+    model = Layers()
+    for biased in range(3):
+        x = model.op("Relu", model.conv(model.input((2, 8, 9, 7)), 8, 16, (1, 1)))
+        inner = model.op("Relu", model.conv(x, 16, 32, (3, 3), pads=[1] * 4))
+        wide = [
+            model.conv(image, channels, 104, (1, 1))
+            if index < biased
+            else model.op("Conv", image, model.constant(model.noise((104, channels, 1, 1), 0.2)))
+            for index, (image, channels) in enumerate([(inner, 32), (x, 16)])
+        ]
+        model.output(model.op("Relu", model.op("Add", *wide)))
+    return model
+
+
 def long_sums():
     model = Model()
     model.product(70, 72, 20_008)
@@ -130,13 +146,14 @@ MODELS = {
     "groups_with_more": groups_with_residuals_and_given_weights,
     "stems": stems,
     "lines": lines,
+    "shortcuts": shortcuts,
     "long_sums": long_sums,
     "norms": normed_blocks,
     "many_normed_rows": lambda: normed_blocks((7, 2501), 800),
     "far_from_zero": far_from_zero,
     "final_types": final_types,
 }
-QUICK_ON_A_CPU = {("volumes", "f32"), ("groups", "f32"), ("norms", "f16")}
+QUICK_ON_A_CPU = {("volumes", "f32"), ("groups", "f32"), ("shortcuts", "f32"), ("norms", "f16")}
 
 
 @pytest.fixture(scope="module")
@@ -197,6 +214,10 @@ def test_only_a_large_layer_shares_its_loads_between_taps(planned):
         model.convolution((batch, 64, 28, 28), 64, (3, 3), pads=[1] * 4, strides=[1, stride])
     kernels = [kernel for kernel in planned(model) if kernel.endswith("wgmma")]
     assert sorted(kernels) == ["conv_wgmma", "gemm_wgmma", "gemm_wgmma"]
+
+
+def test_a_widening_shortcut_shares_the_product_of_its_block(planned):
+    assert planned(shortcuts()).count("gemm_wgmma") == 3 * 3
 
 
 def test_a_small_network_stays_one_chain(planned):

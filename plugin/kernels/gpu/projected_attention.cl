@@ -176,8 +176,8 @@ INLINE void attend(const Problem* p, const Sequences* s, global const uchar* mas
 }
 
 // The teams meet when one has started its last step and the other has finished with `parts`.
-INLINE void consume(const Problem* p, const Sequences* s, global const uchar* mask, Piece piece, int steps,
-                    bool is_first, uint parts, Ring* ring) {
+INLINE void project(const Problem* p, const Sequences* s, Piece piece, int steps, bool is_first, uint parts,
+                    Ring* ring, uint* seen) {
   const uint own = fresh_number();
   if (own < TILE_N / 8) {
     UNROLL for (int i = 0; i < EPILOGUE_COLUMNS; ++i) {
@@ -196,15 +196,8 @@ INLINE void consume(const Problem* p, const Sequences* s, global const uchar* ma
   wgmma_finish();
   UNROLL for (int block = 0; block < BLOCKS; ++block) hold_sums(sums[block], ACCUMULATORS);
   if (get_local_id(0) % 32 == 0) barrier_arrive(last_stage);
-
-  uint seen = 0;
-  stage_parts(p, s, piece, sums, norms, parts, &seen);
+  stage_parts(p, s, piece, sums, norms, parts, seen);
   fence_async_proxy();
-  SYNC_ON(WITHIN_TEAM, 128);
-  NO_UNROLL for (int block = 0; block < BLOCKS; ++block) {
-    UNROLL for (int patch = 0; patch < 2; patch += HEAD_PATCHES) attend(p, s, mask, piece, block, patch, parts, &seen);
-  }
-  raise_if(seen, p->alarm);
 }
 
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void projected_attention(
@@ -226,12 +219,23 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void projected_attenti
     SET_REGISTERS(inc, 224);
     const int team = warpgroup - 1;
     skip(&ring, team * steps);
-    int i = first + team * stride;
-    NO_UNROLL for (; i < s.tiles; i += TEAMS * stride) {
-      consume(&p, &s, BYTES(mask), find_piece(&s, i), steps, i == first, parts, &ring);
+    // The team that would follow the last tile takes half of its queries.
+    NO_UNROLL for (int i = first + team * stride; i - stride < s.tiles; i += TEAMS * stride) {
+      const bool helps = i >= s.tiles, is_last = i + stride >= s.tiles;
+      const Piece piece = find_piece(&s, helps ? i - stride : i);
+      uint seen = 0;
+      if (helps) SYNC_ON(BETWEEN_TEAMS, 256);
+      else project(&p, &s, piece, steps, i == first, parts, &ring, &seen);
+      if (is_last) SYNC_ON(BETWEEN_TEAMS, 256);
+      else SYNC_ON(WITHIN_TEAM, 128);
+      NO_UNROLL for (int block = helps; block < (is_last ? helps + 1 : BLOCKS); ++block) {
+        UNROLL for (int patch = 0; patch < 2; patch += HEAD_PATCHES) {
+          attend(&p, &s, BYTES(mask), piece, block, patch, parts, &seen);
+        }
+      }
+      raise_if(seen, p.alarm);
       skip(&ring, steps);
     }
-    if (i - stride < s.tiles) SYNC_ON(BETWEEN_TEAMS, 256);
   }
   asm volatile("cp.async.wait_all;" ::: "memory");
 }

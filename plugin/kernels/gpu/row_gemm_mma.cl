@@ -124,13 +124,13 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void row_gemm_mma(MATR
 #else
   SentPiece ring[DEPTH][PARTS];
 #endif
-#define SEND_STEP(slot, step)                                                                         \
-  FOR_PARTS send_piece(&ring[slot][part], WEIGHTS_OF(part >= TILES), TABLE_OF(part >= TILES), p.matrix, \
-                       min(first_tile + part % TILES, last_tile), step);                              \
-  if (BITS < 16) commit_copies()
-  UNROLL_RING for (int slot = 0; slot < DEPTH; ++slot) {
-    SEND_STEP(slot, slot * SLICES + slice);
-  }
+#define SEND_STEP(slot, step)                                                                           \
+  do {                                                                                                  \
+    FOR_PARTS send_piece(&ring[slot][part], WEIGHTS_OF(part >= TILES), TABLE_OF(part >= TILES), p.matrix, \
+                         min(first_tile + part % TILES, last_tile), step);                              \
+    if (BITS < 16) commit_copies();                                                                     \
+  } while (0)
+  UNROLL_RING for (int slot = 0; slot < DEPTH; ++slot) SEND_STEP(slot, slot * SLICES + slice);
 #ifdef MERGED
   await_inputs(turn);
   LOAD_OWN_CHUNKS
@@ -189,6 +189,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void row_gemm_mma(MATR
       AWAIT_PIECES(DEPTH - 1);
       Piece pieces[PARTS];
       FOR_PARTS pieces[part] = take_piece(&ring[slot][part]);
+      if (BITS < 16) SEND_STEP(slot, step + DEPTH * SLICES);
       FOR_PARTS {
         uint low[8], high[8];
         unpack(pieces + part, 0, p.matrix.zero, low);
@@ -198,7 +199,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void row_gemm_mma(MATR
               i % 4 ? x[block][i / 4].hi : x[block][i / 4].lo);
         }
       }
-      SEND_STEP(slot, step + DEPTH * SLICES);
+      if (BITS == 16) SEND_STEP(slot, step + DEPTH * SLICES);  // into the registers that are now free
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "passes/fused_ops.hpp"
@@ -85,6 +86,11 @@ Epilogue EpilogueOf(Lowering& lowering, const Fused& fused, int first_input, con
       epilogue.residual = lowering.Dense(operand.Permuted(order), out.type).Reshaped(out.shape);
     }
   }
+  epilogue.has_exponential = std::ranges::any_of(fused.epilogue.terms, [](const auto& term) {
+    using enum graph::ops::Function;
+    return term.operand < 0 &&
+           std::ranges::count(std::array{kExp, kSigmoid, kTanh, kGelu, kGeluTanh}, term.function);
+  });
   epilogue.code = fused.epilogue.Code(operands, true) + "return result;";
   return epilogue;
 }

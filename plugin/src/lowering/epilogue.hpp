@@ -22,6 +22,7 @@ struct Epilogue {
   std::string code = "return x;";
   std::vector<graph::Constant> columns;  ///< f32 vectors, with an entry for each output column
   std::optional<Tensor> residual;        ///< with the type, shape and strides of the output
+  bool has_exponential = false;          ///< as GELU and SiLU have, which takes registers
   std::int64_t first_column = 0;  ///< of `columns`, where the output is a part of a wider one
 };
 

@@ -49,7 +49,8 @@ double EstimateTime(const runtime::DeviceInfo& device, const Tile& tile, const T
   }
   const bool has_teams = tile.hidden > 0;
   const std::int64_t waves = CeilDiv(tiles, at_once * (has_teams ? 2 : 1));
-  const double more = tile.hidden + (demand.has_residual ? tile.residual : 0);
+  const double more = tile.hidden + (demand.has_residual ? tile.residual : 0) +
+                      (demand.has_exponential ? tile.activation : 0);
   return std::max(tiles * (demand.steps * tile.step + tile.finish) + more * (has_teams ? 1 : tiles),
                   waves * (demand.steps * tile.lone_step + tile.finish + more));
 }

@@ -16,6 +16,7 @@ struct TileDemand {
   std::int64_t resident = 1;     ///< work-groups that a compute unit runs at once
   std::int64_t held_floats = 0;  ///< that a work-item keeps in registers across a step
   bool has_residual = false;
+  bool has_exponential = false;
   std::string_view broken_rule;  ///< why the kernel cannot be built so, if it cannot
 };
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ops/matrix.hpp"
+#include "ops/result_type.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -91,7 +92,7 @@ void LowerJoined(Lowering& lowering, const JoinedProduct& op) {
   const std::int64_t k = lowering.InputType(0).shape.back(), n = op.result.shape.back();
   GemmProblem problem = {.m = op.result.Count() / n, .n = n, .k = k};
   problem.a = lowering.Reshaped(lowering.View(0), {1, problem.m, k});
-  problem.out = lowering.Allocate(lowering.ProductType(), {1, problem.m, n});
+  problem.out = lowering.Allocate(ResultType(lowering), {1, problem.m, n});
   const auto product_of = [&](const JoinedProduct::Part& part) {
     problem.epilogue = EpilogueOfPart(lowering, part, CompressionOf(part.op) ? 2 : 1, problem.out);
     return Packed(lowering, WithWeights(lowering, problem, part), part);

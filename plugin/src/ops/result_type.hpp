@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "ops/gemm.hpp"
+#include "passes/product_ops.hpp"
 
 namespace tonnage::plugin {
 
 /// Of the product being lowered.
 inline bool HasResidual(const Lowering& lowering) {
-  const auto* fused = lowering.node().op.As<Fused>();
+  const auto* joined = lowering.node().op.As<JoinedProduct>();
+  const auto* fused = (joined ? joined->product.op : lowering.node().op).As<Fused>();
   return fused && std::ranges::count(fused->roles, Fused::Role::kResidual) > 0;
 }
 

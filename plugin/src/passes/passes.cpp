@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/int8/int8.hpp"
+#include "passes/matrices.hpp"
 
 namespace tonnage::plugin {
 namespace {
@@ -35,6 +36,7 @@ Optimised Optimise(graph::Graph graph, const runtime::DeviceInfo& device,
   run("MergeProjections", MergeProjections);
   run("SplitGates", SplitGates);
   run("SplitSkipJoins", SplitSkipJoins);
+  if (IsGpuShaped(device, options)) run("MergeShortcuts", MergeShortcuts);
   run("ShareResults", ShareResults);
   run("FoldIntoAttention", FoldIntoAttention);
   run("FoldRowMoves", FoldRowMoves, options);

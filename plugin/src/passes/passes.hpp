@@ -58,6 +58,9 @@ graph::Graph SplitGates(graph::Graph graph);
 /// Makes a sum of two convolutions of one that narrows a concatenation, which is then never built.
 graph::Graph SplitSkipJoins(graph::Graph graph);
 
+/// For GPUs: makes one convolution of the sum of two pointwise ones that widen their images.
+graph::Graph MergeShortcuts(graph::Graph graph);
+
 /// Computes a mask once for all layers, and builds a concatenation on the one that it extends.
 graph::Graph ShareResults(graph::Graph graph);
 

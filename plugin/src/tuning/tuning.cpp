@@ -138,7 +138,8 @@ const std::map<std::string, std::vector<Tile>, std::less<>>& KnownTiles() {
       for (const json& row : rows) {
         result[kernel].push_back({row.at("sizes").get<Sizes>(), row.value("step", 0.0),
                                   row.value("lone_step", 0.0), row.value("finish", 0.0),
-                                  row.value("hidden", 0.0), row.value("residual", 0.0)});
+                                  row.value("hidden", 0.0), row.value("residual", 0.0),
+                                  row.value("activation", 0.0)});
       }
     }
     return result;

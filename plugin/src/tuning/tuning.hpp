@@ -15,11 +15,12 @@ using Sizes = std::map<std::string, std::int64_t, std::less<>>;
 /// A set of sizes that a kernel is known to run well with, and its times in nanoseconds on an H100.
 struct Tile {
   Sizes sizes;
-  double step = 0;       ///< for one step of its loop, on a compute unit that is kept full
-  double lone_step = 0;  ///< the same when it has the unit to itself
-  double finish = 0;     ///< to start the tile and to store it
-  double hidden = 0;     ///< more of that, which a second team's steps hide
-  double residual = 0;   ///< more again, where the epilogue reads one
+  double step = 0;        ///< for one step of its loop, on a compute unit that is kept full
+  double lone_step = 0;   ///< the same when it has the unit to itself
+  double finish = 0;      ///< to start the tile and to store it
+  double hidden = 0;      ///< more of that, which a second team's steps hide
+  double residual = 0;    ///< more again, where the epilogue reads one
+  double activation = 0;  ///< more than other tiles take for an exponential in the epilogue
 };
 
 /// The rows of plugin/tuning/tiles.json, by kernel.

@@ -152,6 +152,7 @@ TileChoice GpuGemm::Choose(std::string_view kernel, Resources resources, std::in
     demand.tiles = splits * TileCount(nominal_m_, sizes);
     demand.steps = CeilDiv(problem_.k, splits * ValueOr(sizes, "tile_k", kTensorCoreStep));
     demand.has_residual = splits == 1 && problem_.epilogue.residual;
+    demand.has_exponential = splits == 1 && problem_.epilogue.has_exponential;
     return demand;
   };
   return {lowering_, kernel, shape_, demand_of, follows_tuning};
