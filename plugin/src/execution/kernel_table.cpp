@@ -1,7 +1,6 @@
 #include "execution/kernel_table.hpp"
 
 #include <algorithm>
-
 #include <bit>
 #include <chrono>
 #include <sstream>

@@ -1,7 +1,6 @@
 #include "plan/paths.hpp"
 
 #include <algorithm>
-
 #include <deque>
 
 #include "tonnage/error.hpp"

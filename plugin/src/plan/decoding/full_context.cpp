@@ -1,9 +1,8 @@
 #include "plan/decoding/full_context.hpp"
 
-#include <algorithm>
-
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
 #include "plan/decoding/open_model.hpp"
