@@ -146,6 +146,17 @@ std::string RetargetToSm90a(std::string ptx) {
   return ptx;
 }
 
+/// Rewrites `binary`. A driver that it does not suit has failed to build, to which a load may
+/// adapt.
+ProgramPtr FromRetargeted(Engine& engine, std::string& binary) try {
+  binary = RetargetToSm90a(std::move(binary));
+  return FromBinary(engine, binary);
+} catch (DeviceError& error) {
+  if (error.status == CL_SUCCESS || error.status == CL_INVALID_BINARY)
+    error.status = CL_BUILD_PROGRAM_FAILURE;
+  throw;
+}
+
 }  // namespace
 
 ProgramPtr ProgramCache::Get(const ProgramSource& source, const std::string& directory) {
@@ -190,8 +201,7 @@ ProgramPtr ProgramCache::Build(const ProgramSource& source, const std::string& k
   if (directory.empty() && !source.retarget_sm90a && !IsPocl(engine_.info())) return program;
   std::string binary = BinaryOf(program);
   if (source.retarget_sm90a) {
-    binary = RetargetToSm90a(std::move(binary));
-    program = FromBinary(engine_, binary);
+    program = FromRetargeted(engine_, binary);
   } else if (const auto complete = CompletePoclBinary(binary, source.group)) {
     if (ProgramPtr ready = FromBinaryIfValid(engine_, *complete)) program = std::move(ready);
   }
