@@ -78,11 +78,9 @@ class BlockFinder {
            ShiftIntoF16(*index_.Info(node.inputs[1]).constant) == 0;
   }
 
-  bool IsPointwise(const Node* node) const {
+  bool IsPlainPointwise(const Node* node) const {
     const auto* op = Plain(node);
-    return op && op->groups == 1 && WeightsOf(*node)[2] * WeightsOf(*node)[3] == 1 &&
-           op->window.strides == Shape{1, 1} && op->window.pads_before == Shape{0, 0} &&
-           op->window.pads_after == Shape{0, 0} && HasWeightsInRange(*node);
+    return op && IsPointwise(*op, WeightsOf(*node)) && HasWeightsInRange(*node);
   }
 
   bool IsDepthwise(const Node& node) const {
@@ -118,14 +116,14 @@ class BlockFinder {
     if (!IsDepthwise(node)) return {};
     std::vector<const Node*> parts = {&node};
     const Node* before = index_.Producer(node.inputs[0]);
-    if (index_.IsReadOnce(node.inputs[0]) && IsPointwise(before) && !HasResidual(*before) &&
+    if (index_.IsReadOnce(node.inputs[0]) && IsPlainPointwise(before) && !HasResidual(*before) &&
         WeightsOf(*before)[1] <= std::min(kMostInputChannels, WeightsOf(*before)[0] / 2) &&
         Fits({before, &node}, node)) {
       parts.insert(parts.begin(), before);
     }
     if (std::ssize(parts) == most_parts_ || !index_.IsReadOnce(node.outputs[0])) return parts;
     const Node* after = index_.Readers(node.outputs[0])[0];
-    if (!IsPointwise(after) || after->inputs[0] != node.outputs[0]) return parts;
+    if (!IsPlainPointwise(after) || after->inputs[0] != node.outputs[0]) return parts;
     parts.push_back(after);
     if (!Fits(parts, node)) parts.pop_back();
     return parts;

@@ -48,4 +48,9 @@ std::optional<Function> FunctionOf(const Node& node) {
   return op ? std::optional(op->function) : std::nullopt;
 }
 
+bool IsPointwise(const graph::ops::Convolution& op, const Shape& weights) {
+  return op.groups == 1 && op.window.strides == Shape{1, 1} && weights[2] * weights[3] == 1 &&
+         op.window.pads_before == Shape{0, 0} && op.window.pads_after == Shape{0, 0};
+}
+
 }  // namespace tonnage::plugin

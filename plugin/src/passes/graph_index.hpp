@@ -54,6 +54,9 @@ class GraphIndex {
 
 std::optional<Function> FunctionOf(const Node& node);
 
+/// Whether a convolution with weights of this shape is 2-D, and only mixes each pixel's channels.
+bool IsPointwise(const graph::ops::Convolution& op, const Shape& weights);
+
 /// Whether any node is one of these ops. Much cheaper than an index, so passes ask it first.
 template <class... Ops>
 bool HasAny(const graph::Graph& graph) {

@@ -26,13 +26,11 @@ const ops::Convolution* PlainConvolution(const GraphIndex& index, const Node& no
   return is_plain ? op : nullptr;
 }
 
-bool IsPointwise(const GraphIndex& index, const Node& node) {
+bool IsSmallPointwise(const GraphIndex& index, const Node& node) {
   const auto* op = PlainConvolution(index, node);
   if (!op) return false;
   const Shape& weights = index.ShapeOf(node.inputs[1]);
-  return op->groups == 1 && weights[2] * weights[3] == 1 && ElementCount(weights) <= kMostWeights &&
-         op->window.strides == Shape{1, 1} && op->window.pads_before == Shape{0, 0} &&
-         op->window.pads_after == Shape{0, 0};
+  return IsPointwise(*op, weights) && ElementCount(weights) <= kMostWeights;
 }
 
 /// The batch plays no part, since all partitions of one share the weights.
@@ -54,7 +52,7 @@ graph::Graph JoinSeparable(graph::Graph graph, int cores) {
   const GraphIndex index(graph);
   std::vector<bool> is_joined(graph.nodes.size());
   for (Node& pointwise : graph.nodes) {
-    if (!IsPointwise(index, pointwise) || !index.IsReadOnce(pointwise.inputs[0])) continue;
+    if (!IsSmallPointwise(index, pointwise) || !index.IsReadOnce(pointwise.inputs[0])) continue;
     const Node* depthwise = index.Producer(pointwise.inputs[0]);
     if (!depthwise || !IsDepthwise(index, *depthwise, cores)) continue;
 

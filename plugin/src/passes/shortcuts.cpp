@@ -16,7 +16,7 @@ struct Branch {
   std::optional<ValueId> bias;
 };
 
-/// A pointwise convolution with unit strides, and its bias, that only a sum reads.
+/// A pointwise convolution, and its bias, that only a sum reads.
 std::optional<Branch> BranchOf(const GraphIndex& index, ValueId value) {
   Branch branch;
   if (const Node* sum = index.MadeBy(Function::kAdd, value); sum && index.IsReadOnce(value)) {
@@ -26,16 +26,11 @@ std::optional<Branch> BranchOf(const GraphIndex& index, ValueId value) {
   }
   const Node* node = branch.convolution = index.MadeBy<ops::Convolution>(value);
   if (!node || !index.IsReadOnce(value) || !index.IsFixed(node->inputs[1])) return std::nullopt;
-  const auto& [window, groups] = *node->op.As<ops::Convolution>();
   const graph::Constant& weights = index.Info(node->inputs[1]).constant.value();
-  const Shape& shape = weights.type().shape;
-  const bool is_pointwise = groups == 1 && window.strides == Shape{1, 1} &&
-                            shape[2] * shape[3] == 1 && window.pads_before == Shape{0, 0} &&
-                            window.pads_after == Shape{0, 0};
   // Weights that need a scale of their own cannot share one.
-  return is_pointwise && IsF32OrF16(weights.type().type) && ShiftIntoF16(weights) == 0
-             ? std::optional(branch)
-             : std::nullopt;
+  const bool can_join = IsPointwise(*node->op.As<ops::Convolution>(), weights.type().shape) &&
+                        IsF32OrF16(weights.type().type) && ShiftIntoF16(weights) == 0;
+  return can_join ? std::optional(branch) : std::nullopt;
 }
 
 /// It changes the weights, which all shapes and tiles share, so it goes by the channels alone.
