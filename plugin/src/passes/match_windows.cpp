@@ -33,7 +33,7 @@ Value MatchPaddedConvolution(Rewriter& rewriter, const Node& node) {
 
 Value MatchGlobalPool(Rewriter& rewriter, const Node& node) {
   const auto* pool = node.op.As<ops::Pool>();
-  if (!pool) return {};
+  if (!pool || pool->pooling == ops::Pooling::kMaxWithIndices) return {};
   const Shape& shape = rewriter.ShapeOf(node.inputs[0]);
   if (pool->kernel != Shape(shape.begin() + 2, shape.end()) || !AllEqual(pool->output, 1) ||
       !AllEqual(pool->window.pads_before, 0) || !AllEqual(pool->window.dilations, 1)) {
