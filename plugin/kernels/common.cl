@@ -236,8 +236,14 @@ REALS_BY_PAIRS(bf16)
 INLINE VECTOR(uint) load_bits(global const ushort *at) {
   return VECTOR(convert_uint)(*(global const ushorts_in_memory *)at);
 }
+// PoCL's vload_half and vstore_half take their address as aligned to the whole vector.
 INLINE real load_real_f16(global const ushort *at) {
+#ifdef CPU_DEVICE
+  const VECTOR(ushort) halves = *(global const ushorts_in_memory *)at;
+  const real value = VECTOR(vload_half)(0, (const half *)&halves);
+#else
   const real value = VECTOR(vload_half)(0, (global const half *)at);
+#endif
 #ifdef REPLAY
   const VECTOR(uint) bits = load_bits(at);
   return IS_EXTENDED(bits) ? VECTOR(as_float)(EXTENDED_BITS(bits)) : value;
@@ -249,6 +255,10 @@ INLINE void store_real_f16(global ushort *at, real value) {
 #ifdef REPLAY
   const real_lanes lanes = {value};
   NO_UNROLL for (int lane = 0; lane < WIDTH; ++lane) at[lane] = to_f16(lanes.at[lane]);
+#elif defined(CPU_DEVICE)
+  VECTOR(ushort) halves;
+  VECTOR(vstore_half)(value, 0, (half *)&halves);
+  *(global ushorts_in_memory *)at = halves;
 #else
   VECTOR(vstore_half)(value, 0, (global half *)at);
 #endif

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from case_runner import Invalid, Unsupported
 from onnx import helper
-from onnx_builders import Weight, check, make_model, normal, one_op
+from onnx_builders import Weight, check, make_model, normal, one_op, run_onnxruntime
 
 FOLDED_OR_NOT = pytest.mark.parametrize("given", [np.asarray, Weight], ids=["device", "host"])
 LOWEST = np.finfo(np.float32).min
@@ -120,6 +120,23 @@ def test_a_window_that_steps_over_the_input_gives_the_lowest_value(runner):
 def test_a_sequence_of_no_steps_ends_in_zeros(runner, steps, lengths):
     operands = normal(steps, 2, 4), Weight(normal(1, 5, 4)), Weight(normal(1, 5, 5)), None, lengths
     check(runner, one_op("RNN", *operands, normal(1, 2, 5), hidden_size=5, outputs=2))
+
+
+def test_a_pool_of_the_whole_image_still_gives_its_indices(runner):
+    check(runner, one_op("MaxPool", normal(2, 3, 4, 5), kernel_shape=[4, 5], outputs=2))
+
+
+def test_rows_of_halves_may_start_anywhere_in_a_vector(runner):
+    def case(dtype):
+        def halves(*shape):
+            return (normal(*shape) / 8).astype(np.float16).astype(dtype)
+
+        weights = Weight(halves(1, 37, 4)), Weight(halves(1, 37, 37))
+        lengths = np.int32([1, 3, 0])
+        return one_op("RNN", halves(3, 3, 4), *weights, None, lengths, hidden_size=37, outputs=2)
+
+    expected = run_onnxruntime(*case(np.float32))
+    check(runner, case(np.float16), expected, 3e-3, INFERENCE_PRECISION_HINT="f16")
 
 
 def test_a_grid_of_one_point_has_it_in_the_middle(runner):
