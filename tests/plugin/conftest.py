@@ -1,3 +1,4 @@
+import functools
 import json
 
 import onnx
@@ -17,6 +18,19 @@ def kernels_of(cli, tmp_path):
         return [layer["kernel"] for layer in report["networks"][0]["plan"]["layers"]]
 
     return kernels_of
+
+
+@pytest.fixture(scope="module")
+def saved(request, tmp_path_factory):
+    """One of the test module's MODELS as a file, with its outputs by ONNX Runtime."""
+
+    @functools.cache
+    def saved(name):
+        path = tmp_path_factory.mktemp("saved") / f"{name}.onnx"
+        model = request.module.MODELS[name]().save(path)
+        return model, model.expected()
+
+    return saved
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 The plans are for a saved H100, and the kernels need NVIDIA's tensor cores.
 """
 
-import functools
 from pathlib import Path
 
 import numpy as np
@@ -18,16 +17,6 @@ FAMILIES = {
     "mma": {"ENABLE_WGMMA": "NO"},
     "portable": {"FORCE_KERNELS": "portable"},
 }
-
-
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory):
-    @functools.cache
-    def saved(name):
-        model = MODELS[name]().save(tmp_path_factory.mktemp("blocks") / f"{name}.onnx")
-        return model, model.expected()
-
-    return saved
 
 
 @pytest.mark.usefixtures("tensor_cores")

@@ -3,7 +3,6 @@
 The portable kernel runs on any device, and the plans are for a saved H100.
 """
 
-import functools
 from pathlib import Path
 
 import numpy as np
@@ -154,16 +153,6 @@ MODELS = {
     "final_types": final_types,
 }
 QUICK_ON_A_CPU = {("volumes", "f32"), ("groups", "f32"), ("shortcuts", "f32"), ("norms", "f16")}
-
-
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory):
-    @functools.cache
-    def saved(name):
-        model = MODELS[name]().save(tmp_path_factory.mktemp("products") / f"{name}.onnx")
-        return model, model.expected()
-
-    return saved
 
 
 @pytest.mark.parametrize(

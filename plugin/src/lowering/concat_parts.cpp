@@ -20,8 +20,7 @@ bool CanWriteRowsApart(const Node& node) {
     return levels->product.As<ops::Convolution>() && levels->result.type == ElementType::u8 &&
            levels->result.shape[1] % kLevelRowMultiple == 0;
   }
-  const auto* fused = node.op.As<Fused>();
-  if (fused && std::ranges::count(fused->roles, Fused::Role::kResidual)) return false;
+  if (ReadsResidual(node.op)) return false;
   const auto* convolution = HeadOf(node.op).As<ops::Convolution>();
   return convolution && convolution->groups == 1 && convolution->window.strides.size() <= 2;
 }

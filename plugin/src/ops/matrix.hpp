@@ -74,4 +74,7 @@ ElementType PackedType(const GemmProblem& problem);
 WeightPacking TiledPacking(const GemmProblem& problem);
 WeightPacking TensorCorePacking(const GemmProblem& problem);
 
+/// With the matrix that is the node's `input`, and its precision chosen. Its epilogue must be set.
+GemmProblem WithWeights(Lowering& lowering, GemmProblem problem, int input);
+
 }  // namespace tonnage::plugin

@@ -55,15 +55,6 @@ void LowerInPanels(Lowering& lowering, const MatrixProduct& product) {
   }
 }
 
-GemmProblem WithWeights(Lowering& lowering, GemmProblem problem, const JoinedProduct::Part& part) {
-  const graph::Constant& weights = lowering.View(part.first_input).constant.value();
-  problem.w = Tensor::Of(RowsOfWeights(weights, lowering.options().precision))
-                  .Reshaped({1, problem.n, problem.k})
-                  .value();
-  ChoosePrecision(lowering, problem);
-  return problem;
-}
-
 MatrixProduct Packed(Lowering& lowering, const GemmProblem& problem,
                      const JoinedProduct::Part& part) {
   const Compressed* compressed = CompressionOf(part.op);
@@ -95,7 +86,7 @@ void LowerJoined(Lowering& lowering, const JoinedProduct& op) {
   problem.out = lowering.Allocate(ResultType(lowering), {1, problem.m, n});
   const auto product_of = [&](const JoinedProduct::Part& part) {
     problem.epilogue = EpilogueOfPart(lowering, part, CompressionOf(part.op) ? 2 : 1, problem.out);
-    return Packed(lowering, WithWeights(lowering, problem, part), part);
+    return Packed(lowering, WithWeights(lowering, problem, part.first_input), part);
   };
   MatrixProduct product = product_of(op.product);
   if (op.partner) {
@@ -146,6 +137,15 @@ KernelCall MatrixProduct::Call(std::string_view file, std::string entry, const T
   return call;
 }
 
+GemmProblem WithWeights(Lowering& lowering, GemmProblem problem, int input) {
+  const graph::Constant& weights = lowering.View(input).constant.value();
+  problem.w = Tensor::Of(RowsOfWeights(weights, lowering.options().precision))
+                  .Reshaped({1, problem.n, problem.k})
+                  .value();
+  ChoosePrecision(lowering, problem);
+  return problem;
+}
+
 bool ReadsMatrix(const Lowering& lowering) {
   if (CompressionOf(lowering.node().op)) return true;
   const Tensor& w = lowering.View(1);
@@ -155,7 +155,7 @@ bool ReadsMatrix(const Lowering& lowering) {
 
 void LowerMatrixProduct(Lowering& lowering, const GemmProblem& problem) {
   const JoinedProduct::Part part = {lowering.node().op};
-  const GemmProblem whole = WithWeights(lowering, problem, part);
+  const GemmProblem whole = WithWeights(lowering, problem, part.first_input);
   const bool is_cpu = LayoutFor(lowering.device(), lowering.options()) == MatrixLayout::kCpu;
   const bool is_narrow =
       CompressionOf(part.op) || (is_cpu && PackedType(whole) != ElementType::f32);

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-
 #include "ops/gemm.hpp"
 #include "passes/product_ops.hpp"
 
@@ -10,8 +8,7 @@ namespace tonnage::plugin {
 /// Of the product being lowered.
 inline bool HasResidual(const Lowering& lowering) {
   const auto* joined = lowering.node().op.As<JoinedProduct>();
-  const auto* fused = (joined ? joined->product.op : lowering.node().op).As<Fused>();
-  return fused && std::ranges::count(fused->roles, Fused::Role::kResidual) > 0;
+  return ReadsResidual(joined ? joined->product.op : lowering.node().op);
 }
 
 /// The type that it stores. On a GPU, an output of the graph gets its own at once, unless that

@@ -48,11 +48,6 @@ class BlockFinder {
   /// To project, each work-group loads all the weights, however few pixels it has.
   static constexpr std::int64_t kMostWeightBytes = 112 << 10;
 
-  static bool HasResidual(const Node& node) {
-    const auto* fused = node.op.As<Fused>();
-    return fused && std::ranges::count(fused->roles, Fused::Role::kResidual);
-  }
-
   const Shape& WeightsOf(const Node& node) const { return index_.ShapeOf(node.inputs[1]); }
 
   bool IsImage(ValueId value) const {
@@ -85,7 +80,7 @@ class BlockFinder {
 
   bool IsDepthwise(const Node& node) const {
     const auto* op = Plain(&node);
-    if (!op || HasResidual(node)) return false;
+    if (!op || ReadsResidual(node.op)) return false;
     const Shape &weights = WeightsOf(node), &strides = op->window.strides;
     return weights[0] == op->groups && weights[1] == 1 && strides[0] == strides[1] &&
            strides[0] <= BlockShape::kMostStride && std::min(weights[2], weights[3]) >= 2 &&
@@ -116,7 +111,8 @@ class BlockFinder {
     if (!IsDepthwise(node)) return {};
     std::vector<const Node*> parts = {&node};
     const Node* before = index_.Producer(node.inputs[0]);
-    if (index_.IsReadOnce(node.inputs[0]) && IsPlainPointwise(before) && !HasResidual(*before) &&
+    if (index_.IsReadOnce(node.inputs[0]) && IsPlainPointwise(before) &&
+        !ReadsResidual(before->op) &&
         WeightsOf(*before)[1] <= std::min(kMostInputChannels, WeightsOf(*before)[0] / 2) &&
         Fits({before, &node}, node)) {
       parts.insert(parts.begin(), before);
@@ -180,8 +176,7 @@ std::string DepthwiseBlock::Attributes() const {
 graph::Graph JoinDepthwiseBlocks(graph::Graph graph, const Holdings& holdings,
                                  const runtime::DeviceInfo& device, const CompileOptions& options) {
   constexpr int kLargestGroup = 384;
-  const auto tuned = options.tuning.find("products.block_layers");
-  const std::int64_t most_parts = tuned == options.tuning.end() ? 3 : tuned->second;
+  const std::int64_t most_parts = options.TunedOr("products.block_layers", 3);
   // A block's tiles are chosen for its image, so a dynamic shape would build kernels as it came.
   if (device.compute_capability < 80 || !IsHalf(options.precision) || options.dynamic ||
       device.max_work_group_size < kLargestGroup || !options.forced_kernels.empty() ||

@@ -170,8 +170,7 @@ class NormFolder {
   void Fold(const Node& norm) {
     // The sums of longer rows are too coarse to tell a constant row.
     constexpr std::int64_t kLongestRow = 8192;
-    const auto tuned = options_.tuning.find("products.normed_length");
-    const std::int64_t longest = tuned == options_.tuning.end() ? kLongestRow : tuned->second;
+    const std::int64_t longest = options_.TunedOr("products.normed_length", kLongestRow);
     const auto* op = HeadOf(norm.op).As<ops::Normalize>();
     if (!op) return;
     const auto* fused = norm.op.As<Fused>();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "graph/printer.hpp"
 #include "passes/expression.hpp"
 
@@ -91,6 +93,11 @@ struct Separable {
   graph::Op depthwise;  ///< a Convolution, which may be Fused
   graph::TensorType result;
 };
+
+inline bool ReadsResidual(const graph::Op& op) {
+  const auto* fused = op.As<Fused>();
+  return fused && std::ranges::count(fused->roles, Fused::Role::kResidual) > 0;
+}
 
 /// The op that decides a node's kernel, inside any Fused and Compressed.
 inline const graph::Op& HeadOf(const graph::Op& op) {

@@ -36,8 +36,7 @@ bool IsSmallPointwise(const GraphIndex& index, const Node& node) {
 /// The batch plays no part, since all partitions of one share the weights.
 bool IsDepthwise(const GraphIndex& index, const Node& node, int cores) {
   const auto* op = PlainConvolution(index, node);
-  const auto* fused = node.op.As<Fused>();
-  if (!op || (fused && std::ranges::count(fused->roles, Fused::Role::kResidual))) return false;
+  if (!op || ReadsResidual(node.op)) return false;
   const Shape& weights = index.ShapeOf(node.inputs[1]);
   const Shape& result = index.ShapeOf(node.outputs[0]);
   return weights[0] == op->groups && weights[1] == 1 && op->groups >= kFewestChannels &&

@@ -83,8 +83,7 @@ class AttentionJoiner {
   bool SuitsTiles(const ProjectedAttention& op) const {
     const graph::ops::Attention& attention = op.attention;
     const Shape& shape = op.result.shape;
-    const auto tuned = options_.tuning.find("products.attention_tokens");
-    const std::int64_t most = tuned == options_.tuning.end() ? op.kTileRows : tuned->second;
+    const std::int64_t most = options_.TunedOr("products.attention_tokens", op.kTileRows);
     // With fewer tiles the layers are small enough for a chain.
     const bool is_large = 3 * op.Tiles() > 2 * units_;
     return is_large && shape[2] > 1 && shape[2] <= std::min(most, op.kTileRows) &&
@@ -97,14 +96,12 @@ class AttentionJoiner {
   bool Suits(const Node& product, const ProjectedAttention& op) const {
     // The product multiplies a tile's padding too. Attention alone takes as long as so much of k.
     constexpr std::int64_t kWorthOfAttention = 384;
-    const auto* fused = product.op.As<Fused>();
     const graph::TensorType& rows = index_.Info(product.inputs[0]).type;
     const std::int64_t k = rows.shape.back(), tokens = op.result.shape[2];
     return !CompressionOf(product.op) && index_.IsFixed(product.inputs[1]) &&
            IsMatrix(*index_.Info(product.inputs[1]).constant, options_) &&
            index_.Info(product.inputs[1]).type.Count() < kMostElements &&
-           !(fused && std::ranges::count(fused->roles, Fused::Role::kResidual)) &&
-           holdings_[product.outputs[0]].type == options_.precision &&
+           !ReadsResidual(product.op) && holdings_[product.outputs[0]].type == options_.precision &&
            rows.Count() == op.result.shape[0] * tokens * k &&
            std::max(rows.Count(), op.result.Count()) < kMostElements &&
            k * (op.Places() - tokens) <= kWorthOfAttention * tokens;

@@ -12,6 +12,10 @@ namespace tonnage::plugin {
 
 /// What the config decides about a stage. The comments give the config keys.
 struct CompileOptions {
+  std::int64_t TunedOr(std::string_view name, std::int64_t fallback) const {
+    const auto entry = tuning.find(name);
+    return entry == tuning.end() ? fallback : entry->second;
+  }
   bool ChecksOverflow() const { return check_overflow && precision == ElementType::f16; }
 
   ElementType precision = ElementType::f32;  ///< INFERENCE_PRECISION_HINT: f32, f16 or bf16

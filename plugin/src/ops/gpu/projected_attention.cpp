@@ -19,16 +19,12 @@ GemmProblem ProjectionOf(Lowering& lowering, const ProjectedAttention& op) {
   if (op.is_token_major)
     rows = lowering.Reshaped(rows, {shape[2], shape[0], problem.k}).Permuted({1, 0, 2});
   problem.a = lowering.Reshaped(rows, {1, problem.m, problem.k});
-  problem.w = Tensor::Of(RowsOfWeights(lowering.View(1).constant.value(), precision))
-                  .Reshaped({1, problem.n, problem.k})
-                  .value();
   problem.out = lowering.Allocate(precision, {1, problem.m, shape[1] * shape[3]});
   if (const auto* fused = op.product.As<Fused>()) {
     problem.epilogue = EpilogueOf(lowering, *fused, 2, problem.out);
     ApplyFoldedNorm(lowering, *fused, 2, problem);
   }
-  ChoosePrecision(lowering, problem);
-  return problem;
+  return WithWeights(lowering, std::move(problem), 1);
 }
 
 void LowerProjectedAttention(Lowering& lowering, const ProjectedAttention& op) {
